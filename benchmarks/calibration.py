@@ -11,7 +11,7 @@ from common import in_parallel
 
 import lsirm_pymc as lp
 from lsirm_pymc.analysis.evidence import verdict_of
-from lsirm_pymc.sampling.fit import make_settings
+from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.sampling.items import ItemTarget
 from lsirm_pymc.sampling.path import trace_curve
 

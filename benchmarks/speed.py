@@ -18,9 +18,9 @@ import pandas as pd
 from common import bfpt, bulk_ess, quiet_fit, scaled_distances, tdri_complete, timed
 
 import lsirm_pymc as lp
-from lsirm_pymc.sampling.fit import make_settings
+from lsirm_pymc.inference.fit import make_settings
+from lsirm_pymc.inference.routes import sample_target
 from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.run import sample
 
 TUNE, DRAWS = 300, 600
 TABLES = {"binary": tdri_complete, "graded": lambda: bfpt().dropna().iloc[:700, :40].astype(int)}
@@ -53,11 +53,11 @@ def gradients(model: Any, cells: int) -> None:
 
 
 def fused(model: Any, seed: int) -> dict[str, float]:
-    """Run `fit`, and the same chains again with nothing around them."""
+    """Run `fit`, and its search and chains again with nothing around them."""
     idata, whole = timed(lambda: quiet_fit(model, seed, draws=DRAWS, tune=TUNE))
     target, settings = ItemTarget(model), make_settings(seed, cores=1, draws=DRAWS, tune=TUNE)[0]
     _ = target.density
-    seconds = timed(lambda: sample(target, settings))[1]
+    seconds = timed(lambda: sample_target(target, settings))[1]
     return {"ess": smallest_ess(idata["posterior"]), "seconds": seconds, "whole": whole}
 
 

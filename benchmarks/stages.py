@@ -1,4 +1,4 @@
-"""Where a whole `lsirm fit` spends its seconds, on all cores. Name tables, or run all."""
+"""Where `lsirm fit --ndim 2` spends its seconds, on all cores. Name tables, or run all."""
 
 import subprocess
 import sys
@@ -14,8 +14,9 @@ from common import alone, bfpt, peak_gb, shared
 
 from lsirm_pymc import cli
 from lsirm_pymc.analysis import workflow
+from lsirm_pymc.inference import routes
 from lsirm_pymc.output import folder
-from lsirm_pymc.sampling import items, native, run, settings
+from lsirm_pymc.sampling import native
 
 TABLES = {
     "VerbAgg": lambda: pd.read_csv(shared("data/verbagg_binary.csv")),
@@ -23,12 +24,13 @@ TABLES = {
     "BFPT": bfpt,
 }
 STAGES = [
-    (native.NativeFunction, "__init__", "Compiling"),
-    (settings.Settings, "advance", None),  # named by what the progress bar says
-    (run.Sampler, "strays", "Comparing modes"),
-    (run, "mixing", "Checking convergence"),
-    (items.ItemTarget, "align", "Aligning"),
-    (workflow, "compare", "LOO"),
+    (native.NativeFunction, "__init__", "Compiling"),  # partly within the stages below
+    (routes, "search", "Searching for modes"),
+    (routes, "trace_curve", "Tracing the evidence"),
+    (routes, "sample_modes", "Sampling and weighing modes"),
+    (routes, "levelled", "Levelling the evidence"),
+    (routes, "_unweighed", "The model without a map"),
+    (workflow, "_comparison", "LOO"),
     (folder, "write_results", "Tables and report"),
 ]
 
@@ -37,10 +39,10 @@ def profile(name: str) -> dict[str, float]:
     """Run the command on one table, with a clock around each stage."""
     seconds: Counter[str] = Counter()
 
-    def clocked(function: Callable[..., Any], stage: str | None) -> Callable[..., Any]:
+    def clocked(function: Callable[..., Any], stage: str) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             began, result = time.perf_counter(), function(*args, **kwargs)
-            seconds[stage or args[3]] += time.perf_counter() - began
+            seconds[stage] += time.perf_counter() - began
             return result
 
         return wrapper
@@ -52,9 +54,9 @@ def profile(name: str) -> dict[str, float]:
     seconds["Importing"] = time.perf_counter() - began
     with tempfile.TemporaryDirectory() as out:
         TABLES[name]().to_csv(path := Path(out) / "answers.csv", index=False)
-        cli.main(["fit", str(path), "--out", out, "--seed", "1", "--quiet"])
+        cli.main(["fit", str(path), "--out", out, "--ndim", "2", "--seed", "1", "--quiet"])
     total = time.perf_counter() - began
-    return {**seconds, "Other": total - seconds.total(), "Total": total, "GB": peak_gb()}
+    return {**seconds, "Total": total, "GB": peak_gb()}
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ SECTIONS = {
     "models": "Models",
     "catalogue": "Models",
     "sampling": "Fitting",
+    "inference": "Fitting",
     "analysis": "Analysis",
     "plots": "Figures",
     "output": "Reports and surveys",

@@ -19,6 +19,7 @@ from .analysis.evidence import evidence as evidence
 from .analysis.groups import compare_maps as compare_maps
 from .analysis.groups import contrast_groups as contrast_groups
 from .analysis.maps import maps as maps
+from .analysis.modes import modes as modes
 from .analysis.pairs import q3 as q3
 from .analysis.prior import prior_predictive as prior_predictive
 from .analysis.refit import kfold as kfold
@@ -44,6 +45,7 @@ from .data.tables import responses as responses
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .errors import FitWarning as FitWarning
+from .inference.fit import fit as fit
 from .models.factories import irt1pl as irt1pl
 from .models.factories import irt2pl as irt2pl
 from .models.factories import irt3pl as irt3pl
@@ -87,6 +89,5 @@ from .plots.parameters import plot_items as plot_items
 from .plots.parameters import plot_persons as plot_persons
 from .plots.parameters import plot_thresholds as plot_thresholds
 from .sampling.diagnosis import diagnose as diagnose
-from .sampling.fit import fit as fit
 
 __version__: str

@@ -62,6 +62,12 @@ def _one_or_many(text: str) -> Any:
     return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
+def _ndim(text: str) -> str | int:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} must be auto or a whole number")
+    return text if text == "auto" else int(text)
+
+
 def _gamma(text: str) -> str | float:
     return text if text in ("spike_slab", "lognormal") else float(text)
 
@@ -78,7 +84,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         type=_one_or_many,
         help="binary, graded, partial_credit or continuous; or q1=graded,...",
     )
-    add("--ndim", type=int, help="dimensions of the map (default: 2)")
+    add("--ndim", type=_ndim, help="axes of the map: auto (default; 2 to 6) or a number")
     add("--gamma", type=_gamma, help="spike_slab (default), lognormal or a number")
     add(
         "--priors",
@@ -180,13 +186,13 @@ def _read(arguments: argparse.Namespace) -> Any:
 
 
 def _analyse(data: Any, arguments: argparse.Namespace, source: Path | None) -> None:
-    from lsirm_pymc.analysis.workflow import findings
+    from lsirm_pymc.analysis.findings import findings
     from lsirm_pymc.output.folder import prepare, write_results
 
     prepare(arguments.out, source)
     fits = lp.analyse(data, progressbar=not arguments.quiet, **_given(arguments, _FITTING))
     idata = next(iter(fits.values()))
-    written = write_results(fits, arguments.out)  # first, so that a closed pipe cannot lose them
+    written = write_results(idata, arguments.out)  # first, so that a closed pipe cannot lose them
     print(findings(idata), lp.diagnose(idata), sep="\n\n", end="\n\n")
     print(f"Written to {arguments.out}: {', '.join(written)}")
 

@@ -8,11 +8,12 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from arviz_stats.base import array_stats
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 import lsirm_pymc as lp
-from lsirm_pymc.sampling.fit import fit
+from lsirm_pymc.inference.fit import fit
 
 gc.set_threshold(100_000)  # or collecting takes a tenth of the time spent compiling
 threadpool_limits(1)  # there is one worker for each core already
@@ -33,6 +34,17 @@ def quick(model, seed=1, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lp.FitWarning)
         return fit(model, random_seed=seed, **options)
+
+
+def mcse(draws):
+    return array_stats.mcse(np.asarray(draws), chain_axis=0, draw_axis=1)
+
+
+def assert_same_means(a, b):
+    """Two sets of (chain, draw, ...) agree within Monte Carlo error."""
+    a, b = np.asarray(a), np.asarray(b)
+    scores = (a.mean(axis=(0, 1)) - b.mean(axis=(0, 1))) / np.hypot(mcse(a), mcse(b))
+    assert np.abs(scores).max() < 4.5
 
 
 def read(table, **options):
@@ -90,6 +102,16 @@ def mixed_data():
     return read(table, items=list(table))
 
 
+def with_testlets(count, persons, symmetric=False):
+    """Strong testlets of five items. A symmetric table also has every row with them rotated."""
+    rng = np.random.default_rng(0)
+    eta = rng.normal(size=(persons, 1)) + np.repeat(rng.normal(0, 2.5, (persons, count)), 5, axis=1)
+    table = (rng.logistic(size=eta.shape) < eta).astype(int)
+    if symmetric:
+        table = np.vstack([np.roll(table, 5 * k, axis=1) for k in range(count)])
+    return read(pd.DataFrame(table).add_prefix("q"))
+
+
 def null_data():
     return lp.simulate("irt2pl", n_persons=500, n_items=16, random_seed=3).data
 
@@ -138,6 +160,9 @@ MAKERS = {
     "classical": lambda: quick(lp.irt2pl(clustered_data()), draws=400),
     "mixed": lambda: quick(lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES)),
     "no_map_needed": lambda: quick(lp.lsirm2pl(null_data(), gamma="spike_slab"), draws=400),
+    "three_modes": lambda: quick(
+        lp.lsirm1pl(with_testlets(3, 200, symmetric=True), ndim=1), draws=500
+    ),
 }
 
 
@@ -160,4 +185,4 @@ def _fixture(name):
     return pytest.fixture(lambda saved: az.from_netcdf(saved(name)), scope="session", name=name)
 
 
-explained, clustered, classical, mixed, no_map_needed = map(_fixture, MAKERS)
+explained, clustered, classical, mixed, no_map_needed, three_modes = map(_fixture, MAKERS)

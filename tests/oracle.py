@@ -44,9 +44,10 @@ def without_beta(
     return rest + (values["extra"][j, i] if "extra" in values else 0)
 
 
-def pointwise(data, families, values, **structure):
+def pointwise(data, families, values, table=None, persons=None, **structure):
     """The log likelihood of each observed cell of the items that vary, by item and then person."""
-    table, result, cut, continuous = data.to_array(), [], 0, 0
+    table = data.to_array() if table is None else table
+    result, cut, continuous = [], 0, 0
     for i, (family, levels) in enumerate(zip(families, data.levels, strict=True)):
         if len(levels) < 2:
             continue
@@ -63,7 +64,9 @@ def pointwise(data, families, values, **structure):
             )
         if family == "bounded":
             scale = values["guessing"][i], values["ceiling"][i] if "ceiling" in values else 1
-        for j in np.flatnonzero(~np.isnan(table[:, i])):
+        for j in range(len(table)) if persons is None else persons:
+            if np.isnan(table[j, i]):
+                continue
             rest = without_beta(j, i, values, **structure)
             y = table[j, i] if family == "continuous" else list(levels).index(table[j, i])
             result.append(cell(family, y, rest, values["beta"][i], thresholds, scale))

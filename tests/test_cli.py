@@ -45,6 +45,7 @@ def test_fit_leads_with_the_verdict_and_writes_everything(source, tmp_path, caps
     (out / "mine.txt").write_text("the user's own")
     assert run("fit", source, "--out", out, *BRIEF) == 0
     told = capsys.readouterr().out
+    assert "The map has 2 axes" in told
     assert (
         told.index("200 persons")
         < told.index("The map is needed")
@@ -79,17 +80,6 @@ def test_a_failed_run_leaves_earlier_results(
     assert run("fit", source, "--out", tmp_path, "--model", "irt2pl") == status
     assert {path: path.read_text() for path in earlier} == earlier
     assert len(list(tmp_path.glob("unfinished-*/fit.nc"))) == (step == "render")
-
-
-def test_the_1pl_is_shown_when_the_2pl_has_no_single_map(monkeypatch, clustered, classical):
-    fits = iter([clustered.copy(), classical, settled := clustered.copy()])
-    converged = lp.diagnose(clustered).__class__(True, 1.0, 500, 0, (), (), (), ())
-    monkeypatch.setattr(workflow, "fit", lambda *arguments, **options: next(fits))
-    monkeypatch.setattr(workflow, "_unsettled", lambda idata: "Several arrangements.")
-    monkeypatch.setattr(workflow, "diagnose", lambda idata: converged)
-    result = lp.analyse(clustered_data())
-    assert list(result) == ["lsirm1pl", "lsirm2pl", "irt2pl"] and result["lsirm1pl"] is settled
-    assert "those of the 1PL" in repr(workflow.findings(settled))
 
 
 def test_reading_flags(tmp_path, capsys):

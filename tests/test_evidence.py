@@ -9,7 +9,7 @@ from scipy.special import log_expit, logsumexp
 import lsirm_pymc as lp
 from lsirm_pymc.analysis.evidence import verdict_of
 from lsirm_pymc.likelihood.design import Design
-from lsirm_pymc.sampling.curve import Curve, prior_slope
+from lsirm_pymc.sampling.curve import Curve, Level, prior_slope
 from lsirm_pymc.sampling.curve import log_prior as mixture
 
 GRID, PRIORS = np.linspace(0, 2.5, 26), lp.Priors()
@@ -38,8 +38,16 @@ def test_bayes_factor_and_inclusion_match_quadrature():
     curve = curve_of(valley)
     assert curve.log_bayes_factor[0] == pytest.approx(np.log(slab), abs=0.1)
     assert curve.inclusion[0] == pytest.approx(slab / (slab + spike), abs=0.02)
-    cut, _ = curve.divide()
-    assert np.exp(cut) == pytest.approx(0.425, abs=0.02)  # the root of the slope
+    assert np.exp(curve.cut()) == pytest.approx(0.425, abs=0.02)  # the root of the slope
+
+
+def test_a_level_mends_slopes_that_lag_in_a_worse_arrangement():
+    true = curve_of(valley, error=0.01)
+    lagging = Curve(GRID, true.slope - 8 * (abs(GRID - 0.65) < 0.1), true.error, PRIORS)
+    assert lagging.log_bayes_factor[0] < true.log_bayes_factor[0] - 1
+    level = Level(true.cut(), true.level_at(true.cut()).value, 0.2)
+    mended = Curve(GRID, lagging.slope, true.error, PRIORS, level)
+    assert mended.log_bayes_factor == pytest.approx((true.log_bayes_factor[0], 0.2), abs=0.03)
 
 
 def test_the_mixture_has_the_stated_log_odds_and_slope():
@@ -100,6 +108,12 @@ def test_a_real_map_is_needed_wherever_chains_start():
     found = lp.evidence(idata)
     assert found.verdict == "needed" and found.inclusion_probability > 0.99
     assert found.gamma[0] == pytest.approx(1.8, abs=0.4)
+    # This map has one arrangement at every gamma, so the path alone must agree with the masses.
+    grid = found.grid
+    by_path = Curve(*(grid[x].to_numpy() for x in ("gamma", "slope", "slope_mcse")), PRIORS)
+    value, error = by_path.log_bayes_factor
+    assert "level" in idata["evidence"]
+    assert abs(found.log_bayes_factor - value) < 4 * np.hypot(error, found.log_bayes_factor_mcse)
     assert found.curve["gamma"][found.curve["log_likelihood"].idxmax()] == pytest.approx(
         found.gamma[0], abs=0.3
     )

@@ -125,7 +125,7 @@ def test_other_trees_and_later_formats_are_refused(mixed):
     with pytest.raises(TypeError, match=r"lp.fit"):
         lp.item_table(xr.DataTree())
     later = mixed.copy()
-    later.attrs["lsirm_format"] = 2
+    later.attrs["lsirm_format"] = 3
     with pytest.raises(ValueError, match="Upgrade"):
         lp.summary(later)
 

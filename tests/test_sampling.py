@@ -10,29 +10,28 @@ import oracle
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
-from conftest import MIXED_FAMILIES, clustered_data, mixed_data, quick, read
+from conftest import (
+    MIXED_FAMILIES,
+    assert_same_means,
+    clustered_data,
+    mcse,
+    mixed_data,
+    quick,
+    read,
+)
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import ortho_group
 
 import lsirm_pymc as lp
+from lsirm_pymc.inference import routes
 from lsirm_pymc.sampling import chain, coordinates, run, store
 from lsirm_pymc.sampling.align import rotate, rotations
 from lsirm_pymc.sampling.convergence import Geometry, mixing, rank_rhat, some_pairs
 from lsirm_pymc.sampling.items import ItemTarget
 from lsirm_pymc.sampling.modes import arrangements, rank_modes
+from lsirm_pymc.sampling.settings import Settings
 
 SMALL = lp.simulate("lsirm2pl", n_persons=60, n_items=6, random_seed=2).data
-
-
-def mcse(draws):
-    return array_stats.mcse(np.asarray(draws), chain_axis=0, draw_axis=1)
-
-
-def assert_same_means(a, b):
-    """Two sets of (chain, draw, ...) agree within Monte Carlo error."""
-    a, b = np.asarray(a), np.asarray(b)
-    scores = (a.mean(axis=(0, 1)) - b.mean(axis=(0, 1))) / np.hypot(mcse(a), mcse(b))
-    assert np.abs(scores).max() < 4.5
 
 
 def distances(idata, items):
@@ -179,22 +178,18 @@ def test_sampler_coordinates_are_an_exact_change_of_variables(side):
     moved = coordinates.replace(
         plain, blocks=plain._with_hierarchy(), weights=rng.uniform(0.01, 0.3, plain.weights.shape)
     )
-    arrays, native = (
-        moved.arrays(),
-        np.array([target.density.address, target.density.table_address]),
-    )
 
     def density(y):
         gradient = np.empty(len(y))
-        return coordinates._density(y, gradient, native, *arrays), gradient
+        return coordinates.log_density(y, gradient, moved.packed), gradient
 
     y = rng.normal(0, 0.5, target.size)
-    x, steps = moved.to_target(y, arrays), np.eye(target.size)
+    x, steps = moved.to_target(y), np.eye(target.size)
     slopes = [(density(y + 0.01 * e)[0] - density(y - 0.01 * e)[0]) / 0.02 for e in steps]
     np.testing.assert_allclose(density(y)[1], slopes, atol=0.01, rtol=0.002)
     if side != coordinates.FIXED:
         np.testing.assert_allclose(moved.to_sampler(x), y, atol=1e-9)
-        jacobian = [(moved.to_target(y + 1e-7 * e, arrays) - x) / 1e-7 for e in steps]
+        jacobian = [(moved.to_target(y + 1e-7 * e) - x) / 1e-7 for e in steps]
         assert density(y)[0] - target.density(x)[0] == pytest.approx(
             np.linalg.slogdet(jacobian)[1], abs=1e-4
         )
@@ -257,6 +252,51 @@ def test_ctrl_c_raises_and_leaves_no_chain_running(monkeypatch):
     assert not [thread for thread in threading.enumerate() if "work" in thread.name]
 
 
+def test_a_chain_goes_on_from_where_a_step_puts_it():
+    """Turning the map half round changes no density, so NUTS would never undo it."""
+    target, draws = ItemTarget(lp.lsirm2pl(clustered_data())), {}
+
+    def half_turn(x):
+        if len(draws) % 2 == 0:
+            return x
+        turned = x.copy()
+        for name in "zw":
+            target.view(turned, name)[:] *= -1
+        return turned
+
+    plain = coordinates.Coordinates.plain(target)
+    start = np.random.default_rng(0).normal(0, 0.3, target.size)
+    with chain.Chain(plain, start, draws.__setitem__, 100, 40, 0, half_turn) as one:
+        one.run_to(40)
+        stats = one.close()
+    w = target.view(np.array(list(draws.values())), "w")
+    assert np.sign(np.einsum("sia,sia->s", w[1:], w[:-1])).tolist() == [-1, 1] * 19 + [-1]
+    assert len(stats["energy"]) == 40 and not stats["diverging"].any()
+    assert stats["n_steps"].min() > 2 and np.ptp(stats["energy"]) < 500
+
+
+def test_closing_a_chain_loses_no_statistics_on_a_busy_machine():
+    target, busy = ItemTarget(lp.irt2pl(SMALL)), True
+    plain, start = coordinates.Coordinates.plain(target), np.full(target.size, 0.1)
+
+    def spin():
+        while busy:
+            np.sort(np.random.default_rng(0).random(200_000))
+
+    spinners = [threading.Thread(target=spin) for _ in range(3)]
+    for spinner in spinners:
+        spinner.start()
+    try:
+        for seed in range(60):
+            with chain.Chain(plain, start, lambda draw, x: None, 5, 5, seed) as one:
+                one.run_to(5)
+                assert len(one.close()["depth"]) == 5
+    finally:
+        busy = False
+        for spinner in spinners:
+            spinner.join()
+
+
 def test_impossible_requests_are_refused_before_sampling():
     model = lp.irt2pl(SMALL)
     with pytest.raises(lp.DataError, match=r"GB of memory.*draws="):
@@ -299,8 +339,15 @@ def test_convergence_ignores_rotation_and_sees_arrangements():
     assert first != other
 
 
+def changed_model():
+    """A model whose modes cannot be weighed."""
+    with lp.lsirm2pl(clustered_data()) as model:
+        pm.Potential("nudge", -0.5 * model["theta"][0] ** 2)
+    return model
+
+
 def test_a_clearly_worse_arrangement_is_restarted_and_an_equal_one_is_not(monkeypatch):
-    model, real_pilot, seen = lp.lsirm2pl(clustered_data()), run.pilot, {}
+    model, real_pilot, seen = changed_model(), run.pilot, {}
 
     def stray_pilot(target, settings, limit):
         positions, draws = real_pilot(target, settings, limit)
@@ -312,13 +359,13 @@ def test_a_clearly_worse_arrangement_is_restarted_and_an_equal_one_is_not(monkey
     found = lp.diagnose(quick(model, draws=50))
     assert [restart["chain"] for restart in found.restarts] == [1] and "chain 1" in repr(found)
     assert "Restarted" in repr(found)
-    mode, deficit = rank_modes(
-        seen["target"], seen["draws"], np.array([0, 1]), np.random.default_rng(0)
-    )
+    settings = Settings(np.random.default_rng(0))
+    fitness = routes._fitness(seen["target"])
+    mode, deficit = rank_modes(fitness, seen["draws"], np.array([0, 1]), settings)
     assert sorted(mode) == [0, 1] and not deficit.any()
 
 
-def test_equal_modes_stop_the_sampler_and_are_never_averaged(monkeypatch):
+def test_unweighed_modes_stop_the_sampler_and_are_never_averaged(monkeypatch):
     def swapped(self, flat, real=ItemTarget.invariants):
         draws = real(self, flat)
         draws["w"] = np.stack([draws["w"][0], np.roll(draws["w"][1], 3, axis=1)])
@@ -327,7 +374,7 @@ def test_equal_modes_stop_the_sampler_and_are_never_averaged(monkeypatch):
     monkeypatch.setattr(ItemTarget, "invariants", swapped)
     monkeypatch.setattr(run.Sampler, "schedule", run.Schedule(first_check=100, modes_after=100))
     with pytest.warns(lp.FitWarning, match="2 distinct modes"):
-        idata = lp.fit(lp.lsirm2pl(clustered_data()), chains=2, random_seed=1, progressbar=False)
+        idata = lp.fit(changed_model(), chains=2, random_seed=1, progressbar=False)
     assert record(idata)["stopped"] == "modes" and len(lp.plot_map(idata).axes) == 2
     for number, chains in enumerate(lp.diagnose(idata).modes):
         own = idata["posterior/beta"].sel(chain=list(chains)).mean(["chain", "draw"])

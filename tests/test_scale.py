@@ -20,8 +20,9 @@ from scipy.special import log_expit, softmax
 import lsirm_pymc as lp
 from lsirm_pymc.analysis import score
 from lsirm_pymc.analysis.draws import Fit, Posterior
+from lsirm_pymc.inference import approximate
 from lsirm_pymc.models.factories import ITEM_MODELS
-from lsirm_pymc.sampling import approximate, store
+from lsirm_pymc.sampling import store
 from lsirm_pymc.sampling.target import target_of
 
 SMALL = lp.simulate("lsirm2pl", n_persons=200, n_items=8, random_seed=2).data

@@ -14,10 +14,18 @@ from conftest import quick
 from distributed import Client, Scheduler, SpecCluster
 
 import lsirm_pymc as lp
+from lsirm_pymc.analysis.findings import findings
 from lsirm_pymc.cli import main
 from lsirm_pymc.output import survey
 
-OPTIONS = {"gamma": "lognormal", "draws": 60, "tune": 60, "chains": 2, "progressbar": False}
+OPTIONS = {
+    "gamma": "lognormal",
+    "ndim": 2,
+    "draws": 60,
+    "tune": 60,
+    "chains": 2,
+    "progressbar": False,
+}
 GOOD = ["a long.csv", "b.csv", "d.csv", "e.csv"]
 
 
@@ -54,7 +62,7 @@ def test_each_table_gets_a_row_and_a_bad_one_its_reason(local, tables):
     fits = lp.analyse(
         lp.read_responses(tables / "b.csv"), model="lsirm2pl", random_seed=0, **OPTIONS
     )
-    row, gain = rows.loc["b.csv"], lp.compare(fits)["elpd"]
+    row, gain = rows.loc["b.csv"], findings(fits["lsirm2pl"]).comparison["elpd"]
     assert row["gamma"] == pytest.approx(float(fits["lsirm2pl"]["posterior/gamma"].mean()))
     assert row["loo_gain"] == pytest.approx(gain["lsirm2pl"] - gain["irt2pl"])
     assert row["q3_mean_abs"] == lp.q3(fits["irt2pl"]).mean_abs and not row["converged"]

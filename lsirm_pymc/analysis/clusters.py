@@ -19,7 +19,7 @@ FEWEST_POINTS, MOST_CLUSTERS = 6, 10
 _MOST_TOGETHER = 10_000
 
 
-def _bearings(w: Array) -> Array:
+def bearings(w: Array) -> Array:
     """Draw item positions into the unit ball, as w / m with m the item's mean distance.
 
     This is how fast the item's logit changes with a person's position. Far out, an item's distance
@@ -28,11 +28,11 @@ def _bearings(w: Array) -> Array:
     return w / mean_distance(w, w.shape[-1])[..., None]
 
 
-def _positions(bearings: Array) -> Array:
-    """Undo `_bearings`; what lies outside the unit ball becomes NaN."""
-    room = 1 - (bearings**2).sum(axis=-1, keepdims=True)
-    at_centre = mean_distance(np.zeros(1), bearings.shape[-1])
-    return at_centre * bearings / np.sqrt(np.where(room > 0, room, np.nan))
+def _positions(in_ball: Array) -> Array:
+    """Undo `bearings`; what lies outside the unit ball becomes NaN."""
+    room = 1 - (in_ball**2).sum(axis=-1, keepdims=True)
+    at_centre = mean_distance(np.zeros(1), in_ball.shape[-1])
+    return at_centre * in_ball / np.sqrt(np.where(room > 0, room, np.nan))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -107,7 +107,7 @@ class Clusters:
         )
         if self.kind == "person":
             return (centres @ plane)[:, None] + ring
-        return _positions(_bearings(centres)[:, None] + ring @ plane.T) @ plane
+        return _positions(bearings(centres)[:, None] + ring @ plane.T) @ plane
 
     def members(self) -> pd.DataFrame:
         """Tabulate each cluster's size, mean stability and members."""
@@ -145,7 +145,7 @@ def _clusters(
         fit.joint(draws, [name])[name][:, placed],
     )
     if kind == "item":
-        points, sample = _bearings(points), _bearings(sample)
+        points, sample = bearings(points), bearings(sample)
     most = min(MOST_CLUSTERS, max(2, len(points) // 3))
     counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
 
@@ -214,7 +214,7 @@ def cluster_items(
     draws : int
         Posterior draws that are clustered for `together`.
     mode : int
-        The arrangement of the items to read, if chains found several.
+        The mode of the map to read, counted as in `modes`; 0 is the heaviest.
 
     Returns
     -------

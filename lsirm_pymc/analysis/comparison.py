@@ -8,14 +8,16 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.utils import ELPDData
 
+from lsirm_pymc.analysis.by_person import check_by
 from lsirm_pymc.analysis.criteria import loo, waic
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.analysis.refit import kfold
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
+from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.models.factories import item_model
-from lsirm_pymc.sampling.fit import fit
 
 _SLIGHT = 4.0  # a difference in elpd that means nothing, whatever its standard error
 _CRITERIA: dict[str, Any] = {"loo": loo, "waic": waic, "kfold": kfold}
@@ -32,6 +34,20 @@ def _cells(idata: xr.DataTree) -> pd.DataFrame:
         "discrete": design.discrete[design.item],
     }
     return pd.DataFrame(columns).sort_values(["item", "person"])
+
+
+def _persons_by_name(idata: xr.DataTree) -> np.ndarray:
+    """Give the order, by id, of the persons who gave an answer."""
+    design = Fit(idata, mode=None).design
+    return design.data.persons[np.unique(design.person)].map(str).argsort()
+
+
+def ranking(results: Mapping[str, ELPDData]) -> pd.DataFrame:
+    """Make ArviZ's table from results whose points match."""
+    # ArviZ's stacking exponentiates each point, and a whole row's likelihood can underflow.
+    best = np.max([result.elpd_i.values for result in results.values()], axis=0)
+    lifted = {name: replace(x, elpd_i=x.elpd_i - best) for name, x in results.items()}
+    return arviz_stats.compare(lifted, round_to="none")
 
 
 def _check_alike(names: tuple[str, str], first: pd.DataFrame, other: pd.DataFrame) -> None:
@@ -57,7 +73,9 @@ def _check_alike(names: tuple[str, str], first: pd.DataFrame, other: pd.DataFram
         )
 
 
-def compare(fits: Mapping[str, xr.DataTree], ic: str = "loo", **options: Any) -> pd.DataFrame:
+def compare(
+    fits: Mapping[str, xr.DataTree], ic: str = "loo", *, by: str = "cell", **options: Any
+) -> pd.DataFrame:
     """Rank fits to the same responses by their expected log predictive density.
 
     Parameters
@@ -65,6 +83,9 @@ def compare(fits: Mapping[str, xr.DataTree], ic: str = "loo", **options: Any) ->
     fits : dict
         Name to fit.
     ic : {"loo", "waic", "kfold"}
+    by : {"cell", "person"}
+        What is predicted: an answer from the same person's others, or a new person's whole row.
+        WAIC is by cell only.
     **options
         Passed to `loo`, `waic` or `kfold`.
 
@@ -84,14 +105,19 @@ def compare(fits: Mapping[str, xr.DataTree], ic: str = "loo", **options: Any) ->
         raise ValueError(f"ic={ic!r} is unknown. Choose from {list(_CRITERIA)}.")
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise ValueError('compare needs a dict of two or more fits, as in {"2PL": a, "LSIRM": b}.')
+    if check_by(by) == "person":
+        if ic == "waic":
+            raise ValueError('WAIC is by cell only. With by="person", choose ic="loo" or "kfold".')
+        options["by"] = by
     cells, first = {name: _cells(idata) for name, idata in fits.items()}, next(iter(fits))
     for name in fits:
         _check_alike((first, name), cells[first], cells[name])
     results = {}
     for name, idata in fits.items():
         result = _CRITERIA[ic](idata, **options)
-        results[name] = replace(result, elpd_i=result.elpd_i[cells[name].index.to_numpy()])
-    return arviz_stats.compare(results, round_to="none")
+        order = cells[name].index.to_numpy() if by == "cell" else _persons_by_name(idata)
+        results[name] = replace(result, elpd_i=result.elpd_i[order])
+    return ranking(results)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

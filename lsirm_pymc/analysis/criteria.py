@@ -1,4 +1,4 @@
-"""LOO and WAIC over observed cells, computed in blocks."""
+"""LOO and WAIC over observed cells, computed in blocks, and LOO over persons."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,7 @@ from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 from joblib import cpu_count
 
+from lsirm_pymc.analysis.by_person import check_by, rows_likelihood
 from lsirm_pymc.analysis.draws import Fit, affordable
 from lsirm_pymc.analysis.psis import leave_one_out
 from lsirm_pymc.errors import FitWarning, warn
@@ -56,7 +57,9 @@ def log_mean_exp(values: Array) -> Array:
     return peak + np.log(np.exp(values - peak).mean(axis=0))
 
 
-def totals(pointwise: Array, in_sample: Array, draws: int, good_k: Any = None) -> dict[str, Any]:
+def totals(
+    pointwise: Array, in_sample: Array, draws: int, good_k: Any = None, by: str = "cell"
+) -> dict[str, Any]:
     """Fill the fields that all of ArviZ's ELPD results share."""
     return {
         "elpd": float(pointwise.sum()),
@@ -66,16 +69,20 @@ def totals(pointwise: Array, in_sample: Array, draws: int, good_k: Any = None) -
         "n_data_points": len(pointwise),
         "scale": "log",
         "good_k": good_k,
-        "elpd_i": xr.DataArray(pointwise, dims="cell", name="elpd_i"),
+        "elpd_i": xr.DataArray(pointwise, dims=by, name="elpd_i"),
     }
 
 
-def predictor_for(fit: Fit) -> Predictor:
-    """Use all draws, or for a large table 1,000 or more."""
+def _check_draws(fit: Fit) -> None:
     if fit.exact("A comparison by LOO, WAIC or K-fold").n_joint < _FEWEST_DRAWS:
         raise ValueError(
             f"This needs {_FEWEST_DRAWS} draws, and the fit has {fit.n_joint}. Fit with more."
         )
+
+
+def predictor_for(fit: Fit) -> Predictor:
+    """Use all draws, or for a large table 1,000 or more."""
+    _check_draws(fit)
     return fit.predictor(affordable(len(fit.design.y), 1.5e8, 1200, 10**9))
 
 
@@ -92,47 +99,84 @@ def _relative_efficiency(fit: Fit, predictor: Predictor) -> float:
     return float(np.mean(ess) / len(inputs["beta"]))
 
 
-def loo(idata: xr.DataTree, *, reff: float | None = None) -> ELPDDataLOO:
-    """Estimate how well a fit predicts each observed cell from all the others.
+def loo(idata: xr.DataTree, *, reff: float | None = None, by: str = "cell") -> ELPDDataLOO:
+    """Estimate how well a fit predicts each observed cell, or each person, from all the others.
 
     Parameters
     ----------
     idata : DataTree
     reff : float, optional
         The effective sample size per draw; estimated by default.
+    by : {"cell", "person"}
+        ``"cell"`` predicts an answer from the same person's other answers. ``"person"`` predicts
+        a new person's whole row, with their traits and position integrated out.
 
     Returns
     -------
     arviz_stats.ELPDDataLOO
-        Pointwise, in the order of the cells in ``idata.constant_data``.
+        Pointwise, in the order of the cells in ``idata.constant_data``, or of the persons who
+        gave an answer.
 
     Warns
     -----
     FitWarning
-        If Pareto k is too high in over 1% of the cells.
+        If Pareto k is too high in over 1% of the cells or persons.
     """
     fit = Fit(idata, mode=None)
+    if check_by(by) == "person":
+        return _loo_by_person(fit, reff)
     predictor = predictor_for(fit)
     reff = reff or _relative_efficiency(fit, predictor)
-    remedy = 'Use kfold, or compare(..., ic="kfold").'
+    remedy = 'Use by="person", or kfold.'
     return loo_of(blocks(predictor), reff, len(predictor.inputs["beta"]), remedy)
 
 
-def loo_of(log_likelihood: Iterable[Block], reff: float, draws: int, remedy: str) -> ELPDDataLOO:
+def _loo_by_person(fit: Fit, reff: float | None) -> ELPDDataLOO:
+    _check_draws(fit)
+    values, variances = rows_likelihood(fit)
+    if reff is None:
+        some = np.array(np.split(values[:, :: 1 + values.shape[1] // 100], len(fit.chains)))
+        reff = float(array_stats.ess(some, chain_axis=0, draw_axis=1, method="mean").mean())
+        reff /= len(values)
+    # The reciprocal of a noisy likelihood is too large, by the noise's variance on the log scale.
+    corrected = values + variances
+    return loo_of([corrected.copy], reff, len(values), 'Use kfold(..., by="person").', "person")
+
+
+def unreliable_share(idata: xr.DataTree) -> float:
+    """Estimate the share of cells with too high a Pareto k, from a few thousand of them."""
+    fit = Fit(idata, mode=None)
+    predictor, every = predictor_for(fit), 1 + len(fit.design.y) // 3000
+    some = [
+        partial(predictor.log_likelihood, item, slice(item % every, None, every))
+        for item in fit.design.fitted_items
+    ]
+    reff = _relative_efficiency(fit, predictor)
+    _, shape = by_cell(some, lambda x: leave_one_out(x, reff))
+    return float(np.mean(shape > _good_k(len(predictor.inputs["beta"]))))
+
+
+def _good_k(draws: int) -> float:
+    return min(1 - 1 / np.log10(draws), 0.7)
+
+
+def loo_of(
+    log_likelihood: Iterable[Block], reff: float, draws: int, remedy: str, by: str = "cell"
+) -> ELPDDataLOO:
     """Compute LOO from (draw, cell) blocks of the log likelihood."""
     pointwise, shape, in_sample = by_cell(
         log_likelihood, lambda x: (*leave_one_out(x, reff), log_mean_exp(x))
     )
-    good = min(1 - 1 / np.log10(draws), 0.7)
+    good = _good_k(draws)
     if (high := np.mean(shape > good)) > UNRELIABLE_SHARE:
         warn(
-            f"LOO is unreliable: Pareto k is above {good:.2f} in {high:.1%} of the cells. {remedy}",
+            f"LOO is unreliable: Pareto k is above {good:.2f} in {high:.1%} of the {by}s. {remedy}",
             FitWarning,
         )
     return ELPDDataLOO(
-        **totals(pointwise, in_sample, draws, good),
+        **totals(pointwise, in_sample, draws, good, by),
         warning=bool(high),
-        pareto_k=xr.DataArray(shape, dims="cell", name="pareto_k"),
+        pareto_k=xr.DataArray(shape, dims=by, name="pareto_k"),
     )
 
 

@@ -11,9 +11,9 @@ from lsirm_pymc.analysis.draws import Fit, interval
 from lsirm_pymc.data.scoring import as_list, check_names
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.models.covariates import relevel
 from lsirm_pymc.models.factories import item_model
-from lsirm_pymc.sampling.fit import fit
 
 MODERATE = 0.43  # logits; one unit of the delta scale, where ETS's class B begins
 _MOST_GROUPS = 12

@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import product
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import listing
@@ -21,6 +23,7 @@ from lsirm_pymc.sampling.layout import check_format, read_design, saved_text
 type Array = np.ndarray
 
 CI_PROB = 0.9
+DRAWN_WEIGHT = 0.05
 
 
 def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Array]:
@@ -36,6 +39,14 @@ def with_info(table: pd.DataFrame, info: pd.DataFrame) -> pd.DataFrame:
     return table.join(info.rename(columns={name: f"{name}_info" for name in table}))
 
 
+def mode_weights(idata: xr.DataTree) -> Array:
+    """Give the weight of each mode that a fit holds; NaN if there are several, unweighed."""
+    if search := json.loads(saved_text(idata, "sampling")).get("search"):
+        return softmax([log_mass for log_mass, _ in search["masses"]])
+    count = len(np.unique(idata["sample_stats/mode"]))
+    return np.ones(1) if count == 1 else np.full(count, np.nan)
+
+
 class Posterior:
     """The draws of a fit of any kind.
 
@@ -43,7 +54,7 @@ class Posterior:
     ----------
     idata : DataTree
     mode : int or None
-        Read only the chains in this arrangement of the map; None reads all.
+        Read only this mode of the map, counted from the heaviest; None reads their mixture.
     slab : bool
         Read the slab side of a spike-and-slab fit, as maps and clusters do.
     """
@@ -53,17 +64,56 @@ class Posterior:
         self.idata, self.mode = idata, mode
         self.record: dict[str, Any] = json.loads(saved_text(idata, "sampling"))
         self.approximate = self.record["method"] == "approximate"
+        self.weights = mode_weights(idata)
+        self.n_modes = len(self.weights)
+        if mode is not None and not (isinstance(mode, Integral) and 0 <= mode < self.n_modes):
+            raise ValueError(f"mode={mode} does not exist; this fit has {self.n_modes}, from 0.")
+
+        weighed = "mode_0" in idata.children
+        beside_spike = weighed and mode == 0 and not slab and "spike" in idata.children
         group = "slab" if slab and "slab" in idata.children else "posterior"
-        self.stats = idata["sample_stats" if group == "posterior" else "slab_stats"]
+        if weighed and mode is not None and not beside_spike:
+            group = f"mode_{mode}"
+        self.stats = idata[
+            "sample_stats" if group == "posterior" else f"{group}_stats"
+        ].to_dataset()
         self._items = idata[group].to_dataset()
         apart = f"{group}_persons"
         self._persons = idata[apart].to_dataset() if apart in idata.children else self._items
-        modes = self.stats["mode"].sel(chain=self._items["chain"]).values
-        self.n_modes = len(np.unique(modes))
-        if mode is not None and mode >= self.n_modes:
-            raise ValueError(f"mode={mode} does not exist; this fit has {self.n_modes}, from 0.")
-        chosen = slice(None) if mode is None else modes == np.unique(modes)[mode]
-        self.chains = np.arange(len(modes))[chosen]
+        if beside_spike:
+            self._keep_draws(self.stats["draw"].values[self.stats["mode"].values[0] <= 0])
+
+        self.chains = np.arange(self._items.sizes["chain"])
+        if not weighed and mode is not None:
+            modes = self.stats["mode"].sel(chain=self._items["chain"]).values
+            self.chains = self.chains[modes == np.unique(modes)[mode]]
+
+    def _keep_draws(self, draws: Array) -> None:
+        self.stats, self._items, self._persons = (
+            group.isel(draw=np.isin(group["draw"], draws))
+            for group in (self.stats, self._items, self._persons)
+        )
+
+    @property
+    def mode_name(self) -> str:
+        """Which of several modes this is, with its weight."""
+        weight = self.weights[self.mode or 0]
+        return f"mode {self.mode}, weight {'unknown' if np.isnan(weight) else f'{weight:.0%}'}"
+
+    @property
+    def modes_to_draw(self) -> list[int]:
+        """The modes that hold 5% of the posterior, or that may."""
+        return [k for k, weight in enumerate(self.weights) if not weight < DRAWN_WEIGHT]
+
+    @property
+    def about_modes(self) -> list[str]:
+        """What must be said of the modes beside a map."""
+        if self.n_modes == 1:
+            return []
+        if np.isnan(self.weights).any():
+            return [f"Chains found {self.n_modes} arrangements, whose weights are unknown."]
+        shares = ", ".join(f"{weight:.0%}" for weight in self.weights)
+        return [f"The posterior has {self.n_modes} modes, with weights {shares}."]
 
     def exact(self, what: str) -> Self:
         """Refuse an approximate fit, for a function that would mislead on one."""
@@ -160,8 +210,22 @@ class Fit(Posterior):
 
     def joint(self, most: int | None = None, names: Iterable[str] = INPUT_DIMS) -> dict[str, Array]:
         """Give matching draws of the predictor's inputs, evenly thinned to about `most` at most."""
+        return self._joint_at(self._thinned(most), names)
+
+    def _thinned(self, most: int | None) -> Array:
         every = -(-self.n_joint // (most or self.n_joint))
-        return self._joint_at(self._persons["draw"].values[::every], names)
+        return self._persons["draw"].values[::every]
+
+    def arrangements(self, most: int | None = None) -> Array:
+        """Give the mode of each draw of `joint`; the spike's draws have -1."""
+        mode = self.stats["mode"].broadcast_like(self.stats["lp"]).transpose("chain", "draw")
+        if "slab" in self.stats:
+            mode = mode.where(self.stats["slab"].astype(bool), -1)
+        return (
+            mode.sel(chain=self._items["chain"], draw=self._thinned(most))
+            .values[self.chains]
+            .ravel()
+        )
 
     def _joint_at(self, with_persons: Array, names: Iterable[str] = INPUT_DIMS) -> dict[str, Array]:
         inputs = {}
@@ -235,7 +299,7 @@ def person_draws(idata: xr.DataTree, mode: int = 0) -> xr.Dataset:
     ----------
     idata : DataTree
     mode : int
-        The arrangement of the items to read, if chains found several.
+        The mode of the map to read, counted as in `modes`; 0 is the heaviest.
 
     Returns
     -------

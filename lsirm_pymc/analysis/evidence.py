@@ -9,7 +9,7 @@ import xarray as xr
 from lsirm_pymc.analysis.draws import CI_PROB, Fit, interval
 from lsirm_pymc.errors import listing
 from lsirm_pymc.likelihood.design import Design
-from lsirm_pymc.sampling.curve import Curve
+from lsirm_pymc.sampling.curve import Curve, Level
 
 FEWEST_PERSONS, FEWEST_ITEMS = 50, 5
 
@@ -112,7 +112,10 @@ def evidence(idata: xr.DataTree) -> Evidence:
     gamma, slope, error = (
         np.asarray(idata["evidence"][name]) for name in ("grid", "slope", "slope_mcse")
     )
-    curve = Curve(gamma, slope, error, fit.description.priors)
+    level = None
+    if "level" in idata["evidence"]:
+        level = Level(*np.asarray(idata["evidence/level"]).tolist())
+    curve = Curve(gamma, slope, error, fit.description.priors, level)
     verdict, reason = verdict_of(curve, fit.design)
 
     def table(at: np.ndarray) -> pd.DataFrame:

@@ -28,6 +28,8 @@ class Map:
         draws. On one axis, ``y`` is 0.
     matrix : ndarray
         What the fit's positions were multiplied by.
+    share : float
+        How much of the squared distances between the items these axes show.
     """
 
     title: str
@@ -37,6 +39,7 @@ class Map:
     captions: tuple[str, ...]
     ci_prob: float
     matrix: Array
+    share: float
 
 
 def _regions(draws: Array, ci_prob: float) -> dict[str, Array]:
@@ -58,9 +61,8 @@ def _captions(fit: Fit, rotation: str | None) -> tuple[str, ...]:
         found = evidence(fit.idata)
         captions += [found.headline] * (found.verdict != "needed")
         captions += ["Drawn from the slab side of the posterior."]
-    if fit.n_modes > 1:
-        captions.append(f"Chains found {fit.n_modes} arrangements that fit about equally well.")
-    elif not fit.record["converged"]:
+    captions += fit.about_modes
+    if not fit.record["converged"]:
         captions.append("The fit has not converged.")
     if any("disconnected" in note for note in fit.data.notes):
         captions.append("Some groups share no item; distances between them mean nothing.")
@@ -121,7 +123,7 @@ def maps(
     named: Any = fits if isinstance(fits, dict) else {"": fits}
     result, reference = [], None
     for name, idata in named.items():
-        for number in range(Fit.of_map(idata).n_modes) if mode is None else [mode]:
+        for number in Fit.of_map(idata).modes_to_draw if mode is None else [mode]:
             fit = Fit.of_map(idata, number)
             w, items = fit["w"][:, fit.placed_items], fit.data.items[fit.placed_items]
             means, matrix = pd.DataFrame(w.mean(axis=0), items), np.eye(w.shape[2])
@@ -148,9 +150,16 @@ def maps(
                 if values is not None:
                     table["color"], table.attrs["color"] = values, str(values.name or "")
             title = [str(name) or fit.description.name, f"gamma = {fit['gamma'].mean():.2f}"]
-            title += [f"mode {number}: chains {fit.chains.tolist()}"] * (fit.n_modes > 1)
-            captions = _captions(fit, rotation)
+            if fit.n_modes > 1:
+                title.append(fit.mode_name)
+            captions, spreads = _captions(fit, rotation), (means.to_numpy() @ matrix).var(axis=0)
+            share = float(spreads[np.subtract(shown, 1)].sum() / spreads.sum())
+            if len(shown) < len(spreads):
+                captions += (
+                    f"The map has {len(spreads)} axes, and this view shows {share:.0%} of the "
+                    "squared distances between items.",
+                )
             result.append(
-                Map(", ".join(title), shown, tables[0], tables[1], captions, ci_prob, matrix)
+                Map(", ".join(title), shown, tables[0], tables[1], captions, ci_prob, matrix, share)
             )
     return result

@@ -12,13 +12,14 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOOKFold
 from scipy.stats import binomtest
 
+from lsirm_pymc.analysis.by_person import check_by, rows_likelihood
 from lsirm_pymc.analysis.criteria import blocks, by_cell, log_mean_exp, predictor_for, totals
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.analysis.evidence import verdict_of
 from lsirm_pymc.errors import FitWarning, warn
+from lsirm_pymc.inference.fit import fit_target, make_settings
 from lsirm_pymc.models.build import build
 from lsirm_pymc.models.description import Description
-from lsirm_pymc.sampling.fit import fit_target, make_settings
 from lsirm_pymc.sampling.items import ItemTarget
 from lsirm_pymc.sampling.path import trace_curve
 from lsirm_pymc.workers import in_order, seeds
@@ -46,23 +47,27 @@ def _model_for(
     return lambda: model
 
 
-def _in_sample(fit: Fit) -> np.ndarray:
+def _predicted(fit: Fit, by: str) -> np.ndarray:
+    """Give the log predictive density of each cell, or of each person who gave an answer."""
+    if by == "person":
+        return log_mean_exp(rows_likelihood(fit)[0])
     return by_cell(blocks(predictor_for(fit)), lambda x: (log_mean_exp(x),))[0]
 
 
 def _fold(
-    make: Callable[[], pm.Model], y: np.ndarray, seed: int, sampling: Any
+    make: Callable[[], pm.Model], y: np.ndarray, by: str, seed: int, sampling: Any
 ) -> tuple[np.ndarray, bool]:
-    """Fit without the cells where `y` is NaN, and predict those."""
+    """Fit without the cells where `y` is NaN, and predict all."""
     settings, _ = make_settings(seed, 1, **sampling)
     refit, diagnosis = fit_target(ItemTarget(make(), y), settings)
-    return _in_sample(Fit(refit, mode=None))[np.isnan(y)], diagnosis.ok
+    return _predicted(Fit(refit, mode=None), by), diagnosis.ok
 
 
 def kfold(
     idata: xr.DataTree,
     k: int = 5,
     *,
+    by: str = "cell",
     model: pm.Model | None = None,
     random_seed: Any = None,
     cores: int | None = None,
@@ -70,16 +75,18 @@ def kfold(
     progressbar: bool = True,
     **sampling: Any,
 ) -> ELPDDataLOOKFold:
-    """Cross-validate over observed cells, for when `loo` is unreliable.
+    """Cross-validate over observed cells or over persons, for when `loo` is unreliable.
 
-    Each person's answers are dealt evenly over the folds. The folds depend only on the data, so
-    results for different models can be compared.
+    The folds depend only on the data, so results for different models can be compared.
 
     Parameters
     ----------
     idata : DataTree
     k : int
         The number of folds, and of refits.
+    by : {"cell", "person"}
+        ``"cell"`` deals each person's answers evenly over the folds. ``"person"`` holds out whole
+        rows, and predicts them with the person's traits and position integrated out.
     model : pymc.Model, optional
         Needed if the fit's model was changed after its factory made it.
     random_seed : int or Generator, optional
@@ -97,23 +104,29 @@ def kfold(
     """
     fit = Fit(idata, mode=None).exact("kfold")
     design, make = fit.design, _model_for(fit, model, fit.description)
-    if not 2 <= k <= len(design.y):
-        raise ValueError(f"k={k} must be from 2 to the number of observed cells.")
-    by_person = np.lexsort((np.random.default_rng(0).random(len(design.y)), design.person))
-    fold = np.argsort(by_person) % k
+    if check_by(by) == "person":
+        answering, point_of_cell = np.unique(design.person, return_inverse=True)
+        by_id = design.data.persons[answering].map(str).argsort()
+        order = by_id[np.random.default_rng(0).permutation(len(by_id))]
+    else:
+        point_of_cell = np.arange(len(design.y))
+        order = np.lexsort((np.random.default_rng(0).random(len(design.y)), design.person))
+    if not 2 <= k <= len(order):
+        raise ValueError(f"k={k} must be from 2 to the number of observed {by}s.")
+    fold, in_sample = np.argsort(order) % k, _predicted(fit, by)
     make_settings(0, 1, **sampling)
     tasks = (
-        (make, np.where(fold == number, np.nan, design.y), seed, sampling)
+        (make, np.where(fold[point_of_cell] == number, np.nan, design.y), by, seed, sampling)
         for number, seed in enumerate(seeds(random_seed, k))
     )
     results = in_order(_fold, tasks, k, "Folds", progressbar, cores=cores, scheduler=scheduler)
     pointwise, unconverged = np.empty(len(fold)), sum(not ok for _, ok in results)
-    for number, (held_out, _) in enumerate(results):
-        pointwise[fold == number] = held_out
+    for number, (predicted, _) in enumerate(results):
+        pointwise[fold == number] = predicted[fold == number]
     if unconverged:
         warn(f"{unconverged} of the {k} refits did not converge.", FitWarning)
     return ELPDDataLOOKFold(
-        **totals(pointwise, _in_sample(fit), fit.n_joint),
+        **totals(pointwise, in_sample, fit.n_joint, by=by),
         warning=bool(unconverged),
         n_folds=k,
     )

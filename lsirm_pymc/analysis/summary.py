@@ -92,7 +92,7 @@ def summary(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> Summary:
     heading = [title + ", approximate posterior" * fit.approximate]
     heading += [f"  {equation}" for equation in description.equations] + fit.data.describe()
     if fit.n_modes > 1:
-        heading.append(f"The figures below are for the first of {fit.n_modes} modes.")
+        heading.append(f"The figures below are for {fit.mode_name}.")
     return Summary(
         tuple(heading),
         parameters(idata, ci_prob),

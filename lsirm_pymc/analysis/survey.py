@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 
 from lsirm_pymc.analysis.draws import Fit, interval
+from lsirm_pymc.analysis.findings import findings
 from lsirm_pymc.analysis.pairs import MOST_ITEMS, q3
 from lsirm_pymc.analysis.tables import item_table
-from lsirm_pymc.analysis.workflow import analyse, findings
+from lsirm_pymc.analysis.workflow import analyse
 from lsirm_pymc.data.files import read_responses
 from lsirm_pymc.sampling.diagnosis import diagnose
 
 COLUMNS = (
-    "persons", "items", "answers", "missing", "format", "model", "posterior", "gamma",
+    "persons", "items", "answers", "missing", "format", "model", "ndim", "posterior", "gamma",
     "gamma_lower", "gamma_upper", "verdict", "log_bayes_factor", "loo_gain", "loo_gain_se",
-    "q3_flagged", "q3_mean_abs", "converged", "max_rhat", "min_ess", "modes", "item_groups",
-    "notes", "problem",
+    "loo_by", "q3_flagged", "q3_mean_abs", "converged", "max_rhat", "min_ess", "modes",
+    "item_groups", "notes", "problem",
 )  # fmt: skip
 
 
@@ -55,11 +56,12 @@ def _fill(
     row |= {
         "format": ", ".join(Counter(fit.description.families)),
         "model": name,
+        "ndim": fit.description.ndim,
         "posterior": fit.record["method"],
         "converged": diagnosis.ok,
         "max_rhat": diagnosis.max_rhat,
         "min_ess": diagnosis.min_ess,
-        "modes": len(diagnosis.modes),
+        "modes": fit.n_modes,
         "verdict": "approximate" if fit.approximate else "",
     }
     if fit.description.ndim:
@@ -73,6 +75,7 @@ def _fill(
     if found.comparison is not None:
         pair = found.comparison.loc[[name, baseline]]
         row |= {"loo_gain": -np.diff(pair["elpd"]).item(), "loo_gain_se": pair["its SE"].max()}
+        row["loo_by"] = found.compared_by
     if baseline and not fit.approximate and len(data.items) <= MOST_ITEMS:
         checked = q3(fits[baseline])
         row |= {"q3_flagged": checked.flagged_share, "q3_mean_abs": checked.mean_abs}

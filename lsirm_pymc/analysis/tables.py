@@ -32,7 +32,7 @@ def item_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -
     ci_prob : float
         The probability of the ``_lower`` to ``_upper`` intervals.
     mode : int
-        The arrangement of the items to read, if chains found several.
+        The mode of the map to read, counted as in `modes`; 0 is the heaviest.
 
     Returns
     -------

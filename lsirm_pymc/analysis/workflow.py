@@ -3,66 +3,63 @@
 import json
 import time
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pymc as pm
 import xarray as xr
 
+from lsirm_pymc.analysis.by_person import obstacle
 from lsirm_pymc.analysis.comparison import compare
+from lsirm_pymc.analysis.criteria import UNRELIABLE_SHARE, unreliable_share
 from lsirm_pymc.analysis.draws import Fit
-from lsirm_pymc.analysis.evidence import Evidence, evidence
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import FitWarning
+from lsirm_pymc.inference.axes import Gain, chosen_ndim, gains_by_axis
+from lsirm_pymc.inference.fit import fit, make_settings, progress
 from lsirm_pymc.models.factories import item_model
 from lsirm_pymc.sampling.diagnosis import diagnose
-from lsirm_pymc.sampling.fit import fit
-from lsirm_pymc.sampling.layout import saved_text
 
 _COLUMNS = {"elpd": "elpd", "elpd_diff": "difference", "dse": "its SE", "p": "effective parameters"}
+_FEWEST_DRAWS = 100  # for a comparison
+_FOLD_DRAWS = 250  # for each chain of a refit; a prediction needs far fewer than an interval
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Findings:
-    """What an analysis leads with."""
-
-    evidence: Evidence | None
-    comparison: pd.DataFrame | None
-    remarks: list[str]
-
-    def __repr__(self) -> str:
-        blocks = [str(self.evidence)] if self.evidence else []
-        if self.comparison is not None:
-            blocks.append(
-                f"Leave-one-out comparison, best first:\n{self.comparison.round(1).to_string()}"
-            )
-        return "\n\n".join(blocks + self.remarks)
+def _gains(model_with: Callable[[int], pm.Model], seconds: float, sampling: Any) -> list[Gain]:
+    settings, _ = make_settings(sampling.get("random_seed"), sampling.get("cores"))
+    with progress(sampling.get("progressbar", True)) as bar:
+        timed = replace(settings, deadline=time.monotonic() + seconds, bar=bar)
+        return gains_by_axis(model_with, timed)
 
 
-def findings(idata: xr.DataTree) -> Findings:
-    """Read a fit's evidence, and the comparison and remarks that `analyse` left in it."""
-    found = evidence(idata) if "evidence" in idata.children else None
-    if "analysis" not in idata["lsirm"]:
-        return Findings(found, None, [])
-    saved = json.loads(saved_text(idata, "analysis"))
-    table = pd.DataFrame.from_dict(saved["comparison"], "index").rename_axis("model")
-    return Findings(found, table if len(table) else None, saved["remarks"])
+def _by_loo(fits: Mapping[str, xr.DataTree], by: str) -> Any:
+    """Compare by LOO; None if Pareto k is too high for that."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FitWarning)
+        try:
+            return compare(fits, by=by)
+        except FitWarning:
+            return None
 
 
-def _unsettled(idata: xr.DataTree) -> str | None:
-    """Say so if a 2PL needs a map, but more draws would not give it one arrangement."""
-    found, record = findings(idata).evidence, Fit(idata).record
-    if (
-        not found
-        or found.verdict != "needed"
-        or record["stopped"] not in ("modes", "stalled", "cap")
-    ):
-        return None
-    return (
-        f"The 2PL needs a map (log Bayes factor {found.log_bayes_factor:.0f}), but has several "
-        "arrangements of the items that fit about equally well."
-    )
+def _comparison(fits: Mapping[str, xr.DataTree], may_refit: bool, sampling: Any) -> dict[str, Any]:
+    """Compare by the first that is reliable: LOO by cell, LOO by person, K-fold by cell."""
+    main, table = next(iter(fits.values())), None
+    how = {"ic": "loo", "by": "cell"}
+    if unreliable_share(main) < 2 * UNRELIABLE_SHARE:
+        table = _by_loo(fits, "cell")
+    if table is None and not obstacle(Fit(main, mode=None)):
+        table, how = _by_loo(fits, "person"), {"ic": "loo", "by": "person"}
+    if table is None and may_refit:
+        passed = ("tune", "chains", "cores", "random_seed", "progressbar")
+        options = {name: sampling[name] for name in passed if name in sampling}
+        draws = min(sampling.get("draws") or _FOLD_DRAWS, _FOLD_DRAWS)
+        table, how = compare(fits, "kfold", draws=draws, **options), {"ic": "kfold", "by": "cell"}
+    if table is None:
+        return {}
+    return how | {"comparison": table[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index")}
 
 
 def analyse(
@@ -70,7 +67,7 @@ def analyse(
     *,
     model: str | None = None,
     family: Any = None,
-    ndim: int = 2,
+    ndim: int | str = "auto",
     gamma: str | float | None = None,
     priors: Any = None,
     traits: Any = None,
@@ -84,13 +81,17 @@ def analyse(
     ----------
     data : Responses
     model : str, optional
-        A key of `zoo`. By default the 2PL; if its map is needed but has several equally good
-        arrangements, the 1PL is fitted too, and comes first if it converges.
-    family, ndim, gamma, priors, traits, formula
+        A key of `zoo`; by default ``"lsirm2pl"``.
+    ndim : int or "auto"
+        ``"auto"`` goes from 2 axes up to at most 6, while the next one improves the prediction of
+        new persons clearly and by at least 8% of all that the map gains. A smaller gain
+        counts only if the next axis brings none. Cheap fits decide that.
+    family, gamma, priors, traits, formula
         As for the model's factory. `gamma` is "spike_slab" unless the method is approximate; that
         fits the one model, and gives no verdict.
     max_time : float, optional
-        Seconds for all the fits together.
+        Seconds for the choice of axes and all the fits together. A comparison that would need
+        refits is then left out.
     **sampling
         Passed to `fit`.
 
@@ -98,40 +99,47 @@ def analyse(
     -------
     dict
         Model name to fit. The first is the one to read, and carries the comparison for `report`.
+        That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold.
     """
     name, started = model or "lsirm2pl", time.monotonic()
     approximate = sampling.get("method") == "approximate"
     gamma = ("lognormal" if approximate else "spike_slab") if gamma is None else gamma
     shared = {"family": family, "priors": priors, "traits": traits, "formula": formula}
-    fits: dict[str, xr.DataTree] = {}
+    has_map = name.startswith("lsirm")
+    plain_name = name.replace("lsirm", "irt")
 
-    def run(name: str, share: float) -> xr.DataTree:
-        options = {"ndim": ndim, "gamma": gamma} if name.startswith("lsirm") else {}
-        left = max_time and max(1e-3, share * (max_time - time.monotonic() + started))
-        fits[name] = fit(item_model(name)(data, **shared, **options), max_time=left, **sampling)
-        return fits[name]
+    def model_with(axes: Any) -> pm.Model:
+        return item_model(name)(data, ndim=axes, gamma=gamma, **shared)
 
-    remarks, table = [], {}
+    def model_or_plain(axes: int) -> pm.Model:
+        return model_with(axes) if axes else item_model(plain_name)(data, **shared)
+
+    def time_left(share: float) -> float | None:
+        return max_time and max(1e-3, share * (max_time - time.monotonic() + started))
+
+    saved: dict[str, Any] = {}
+    if has_map and ndim == "auto":
+        saved["axes"] = _gains(model_or_plain, time_left(0.25) or np.inf, sampling)
+        ndim = chosen_ndim(saved["axes"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # each is told below, with its model's name
-        main = run(name, 1 if approximate else 0.75)
-        if name.startswith("lsirm") and not approximate:
-            run(name.replace("lsirm", "irt"), 1)
-        if model is None and (why := _unsettled(main)) and diagnose(run("lsirm1pl", 1)).ok:
-            name = "lsirm1pl"
-            remarks.append(
-                f"{why} The 1PL settles on one, so the map and tables are those of the 1PL."
-            )
-    remarks += [
-        f"The {other} fit in the comparison has not converged: {problems[0]}."
-        for other, idata in fits.items()
-        if other != name and (problems := diagnose(idata).problems)
-    ]
-    if len(fits) > 1 and all(idata["sample_stats/lp"].size >= 100 for idata in fits.values()):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FitWarning)
-            table = compare(fits)[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index")
-        remarks += [str(one.message) for one in caught if one.category is FitWarning][:1]
-    text = json.dumps({"comparison": table, "remarks": remarks})
-    fits[name]["lsirm/analysis"] = xr.DataArray(np.array(text, object))
-    return {name: fits[name]} | fits
+        main = model_with(ndim) if has_map else model_or_plain(0)
+        compared = has_map and not approximate
+        fits = {name: fit(main, max_time=time_left(0.75 if compared else 1), **sampling)}
+        if compared:
+            fits[plain_name] = fit(model_or_plain(0), max_time=time_left(1), **sampling)
+        if compared and all(x["sample_stats/lp"].size >= _FEWEST_DRAWS for x in fits.values()):
+            saved |= _comparison(fits, max_time is None, sampling)
+
+    saved["remarks"] = []
+    if compared and (problems := diagnose(fits[plain_name]).problems):
+        saved["remarks"].append(
+            f"The {plain_name} fit in the comparison has not converged: {problems[0]}."
+        )
+    if compared and "comparison" not in saved:
+        saved["remarks"].append(
+            "The models are not compared, as LOO is unreliable on these draws. Allow more draws or "
+            'time, or use compare(fits, ic="kfold").'
+        )
+    fits[name]["lsirm/analysis"] = xr.DataArray(np.array(json.dumps(saved), object))
+    return fits

@@ -18,7 +18,7 @@ from pytensor.link.numba.dispatch.basic import (
     register_funcify_default_op_cache_key,
 )
 
-from lsirm_pymc.likelihood.design import Design
+from lsirm_pymc.likelihood.design import Design, Part
 from lsirm_pymc.likelihood.families.base import GRAPH, NUMPY, Tensor
 from lsirm_pymc.likelihood.kernel import kernel
 from lsirm_pymc.likelihood.tiles import lay_out
@@ -61,17 +61,23 @@ class FusedLikelihood(Op):
 
 
 @cache
-def _source_version() -> int:
-    """Hash the kernel's source, because PyTensor's cache keys ignore it."""
+def source_version() -> int:
+    """Hash the kernel's source, because PyTensor's and Numba's cache keys ignore it."""
     here = Path(__file__).parent
     sources = [here / f"{name}.py" for name in ("distribution", "kernel", "lanes", "tiles")]
     sources += sorted(here.glob("families/*.py"))
-    return int(sha256(b"".join(path.read_bytes() for path in sources)).hexdigest(), 16)
+    return int(sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:15], 16)
 
 
 @register_funcify_default_op_cache_key(FusedLikelihood)
 def _to_numba(op: FusedLikelihood, **kwargs: Any) -> tuple[Any, int]:
-    return kernel(*op.kind), _source_version()
+    return kernel(*op.kind), source_version()
+
+
+def with_shared_indices(part: Part) -> Part:
+    """Hold a part's indices outside the graph's constants, so that compiled code fits any table."""
+    indices = ("items", "cuts", "cut_item", "unit", "interleaved")
+    return replace(part, **{name: pytensor.shared(getattr(part, name)) for name in indices})
 
 
 def fused_log_likelihood(
@@ -87,14 +93,12 @@ def fused_log_likelihood(
     answers = [np.count_nonzero(~np.isnan(y[design.cells_of(i)])) for i in range(len(design.unit))]
     total = pytensor.shared(np.array(-np.log(design.unit) @ answers))
     for part in design.parts:
-        indices = ("items", "cuts", "cut_item", "unit", "interleaved")
-        shared = replace(part, **{name: pytensor.shared(getattr(part, name)) for name in indices})
         tiles, shift = lay_out(design, part, y, dtype), np.empty(0)
         if shifted:
             shift = inputs["extra"].ravel()[pytensor.shared(tiles.cells(len(design.unit)))]
         op: Any = FusedLikelihood(part.family.name, *structure.sizes(ndim), shifted, False)
         data = (pytensor.shared(array, borrow=True) for array in tiles)
-        own = shared.parameters(GRAPH, inputs)
+        own = with_shared_indices(part).parameters(GRAPH, inputs)
         total += op(*shared_inputs, own, shift, *data)[0][0]
     return total
 

@@ -230,6 +230,17 @@ def _store(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
 
 
 @inlined
-def add_to(array: np.ndarray, row: int, value: Lanes) -> None:
-    """Add `value` to one row."""
-    store(array, row, load(array, row) + value)
+def add_to(array: np.ndarray | None, row: int, value: Lanes) -> None:
+    """Add `value` to one row. Without an array, the compiler drops the work behind `value`."""
+    if array is not None:
+        store(array, row, load(array, row) + value)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """Take logs of positive numbers, to single precision, by the series of 2 artanh."""
+    middle = math.sqrt(2)
+    ratio = (significand(x) - middle) / (significand(x) + middle)
+    square = ratio * ratio
+    series = 1.0 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7)))
+    return math.log(2) * (exponent(x) + 0.5) + 2.0 * ratio * series

@@ -52,6 +52,11 @@ class Structure:
         """The tables that this predictor has, by name."""
         return {name: x for name in TABLE_DIMS if (x := getattr(self, name)) is not None}
 
+    @property
+    def n_traits(self) -> int:
+        """The number of traits."""
+        return 1 if self.loadings is None else self.loadings.shape[1]
+
     def converted(self, convert: Callable[[Any], Any]) -> Self:
         """Apply a function to each table."""
         return replace(self, **{name: convert(x) for name, x in self.tables.items()})

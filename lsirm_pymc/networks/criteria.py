@@ -40,8 +40,10 @@ def _log_likelihood(idata: xr.DataTree) -> tuple[list[Block], int]:
     return [part.copy for part in parts], len(values)
 
 
-def loo(idata: xr.DataTree, *, reff: float | None = None) -> Any:
+def loo(idata: xr.DataTree, *, reff: float | None = None, by: str = "cell") -> Any:
     """Estimate how well a fit predicts each known tie from everything else."""
+    if by != "cell":
+        raise ValueError(f"by={by!r} is for item response fits. A network is predicted tie by tie.")
     blocks, draws = _log_likelihood(idata)
     remedy = "Hide some ties with lp.network(..., missing=), and score lp.predict on them."
     return loo_of(blocks, reff or 1.0, draws, remedy)

@@ -142,12 +142,11 @@ def network_maps(
         joined.attrs["color"] = str(values.name or "")
         captions += ["Simulated data."] * fit.persons.simulated + fit.marks
         captions += ["A pseudo-likelihood."] * fit.description.pseudo
-        if fit.n_modes > 1:
-            captions.append(f"Chains found {fit.n_modes} arrangements that fit about equally well.")
-        elif not fit.record["converged"]:
+        captions += fit.about_modes
+        if fit.n_modes == 1 and not fit.record["converged"]:
             captions.append("The fit has not converged.")
-        title = fit.description.name + f", mode {number}: chains {fit.chains.tolist()}" * (
-            fit.n_modes > 1
-        )
+        title = fit.description.name
+        if fit.n_modes > 1:
+            title += f", {fit.mode_name}"
         maps.append(NetworkMap(title, names, joined, lines, captions))
     return maps

@@ -30,7 +30,8 @@ def summary(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> item_summary.Sum
     ] * description.pseudo
     heading += fit.network.describe() if fit.has_ties else []
     heading += fit.responses.describe() if "responses" in idata.children else []
-    heading += [f"The figures below are for the first of {fit.n_modes} modes."] * (fit.n_modes > 1)
+    if fit.n_modes > 1:
+        heading.append(f"The figures below are for {fit.mode_name}.")
     table = item_summary.parameters(idata, ci_prob).drop("tie_level", errors="ignore")
     for name in filter(
         fit.__contains__, ("eigenvalue", "cluster_weight", "cluster_sd", "block_probability")

@@ -92,7 +92,7 @@ class NetworkTarget(Target):
         wanted = [*self.geometry[:2], *_JUDGED, *of_items]
         return self.population() | {name: named[name] for name in wanted if name in named}
 
-    def align(self, run: Any) -> bool:
+    def align(self, run: Any, like: Any = None) -> bool:
         return self.description.name not in ("network_sem", "ggm", "ising")
 
     def relabelled(self, posterior: xr.Dataset, mode: Array) -> xr.Dataset:

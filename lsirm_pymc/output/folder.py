@@ -3,7 +3,7 @@
 import os
 import signal
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,7 @@ from lsirm_pymc.errors import DataError
 from lsirm_pymc.output.page import clusters_if_any, render
 from lsirm_pymc.plots.maps import plot_map
 
-FILES = (
-    "fit.nc", "items.csv", "persons.csv", "thresholds.csv", "map.png", "report.html",
-    "fit_2pl.nc", "map_2pl.png",
-)  # fmt: skip
+FILES = ("fit.nc", "items.csv", "persons.csv", "thresholds.csv", "map.png", "report.html")
 
 
 def _as_text(value: Any) -> Any:
@@ -53,8 +50,7 @@ def _uninterrupted() -> Iterator[None]:
             signal.signal(kind, handler)
 
 
-def _write_all(fits: Mapping[str, xr.DataTree], folder: Path) -> None:
-    idata = next(iter(fits.values()))
+def _write_all(idata: xr.DataTree, folder: Path) -> None:
     fit, items, clusters = Fit(idata), item_table(idata), clusters_if_any(idata)
     labels = None if isinstance(clusters, str) else clusters.labels.astype("Int64")
     write_table(
@@ -66,21 +62,18 @@ def _write_all(fits: Mapping[str, xr.DataTree], folder: Path) -> None:
         write_table(threshold_table(idata), folder / "thresholds.csv")
     if fit.description.ndim:
         plot_map(idata, color=labels).savefig(folder / "map.png", dpi=150)
-    if fits.get("lsirm2pl", idata) is not idata:
-        fits["lsirm2pl"].to_netcdf(folder / "fit_2pl.nc")
-        plot_map(fits["lsirm2pl"], color=labels).savefig(folder / "map_2pl.png", dpi=150)
     (folder / "report.html").write_text(render(idata, clusters, items), encoding="utf-8")
 
 
-def write_results(fits: Mapping[str, xr.DataTree], folder: Path) -> list[str]:
-    """Write the result of `analyse` into `folder`, and name the files.
+def write_results(idata: xr.DataTree, folder: Path) -> list[str]:
+    """Write the leading fit of `analyse` into `folder`, and name the files.
 
     If anything fails, earlier results stay as they were, and the new fit is kept beside them.
     """
     staging = Path(tempfile.mkdtemp(prefix="unfinished-", dir=folder))
     try:
-        next(iter(fits.values())).to_netcdf(staging / "fit.nc")
-        _write_all(fits, staging)
+        idata.to_netcdf(staging / "fit.nc")
+        _write_all(idata, staging)
     except BaseException as error:
         error.add_note(
             f"Earlier results are untouched; what was written of this run is in {staging}."

@@ -18,6 +18,8 @@ REFERENCES = {
     "Gelman & Meng, 1998": "Gelman, A., & Meng, X.-L. (1998). Simulating normalizing constants: "
     "From importance sampling to bridge sampling to path sampling. "
     "Statistical Science, 13, 163-185.",
+    "Meng & Wong, 1996": "Meng, X.-L., & Wong, W. H. (1996). Simulating ratios of normalizing "
+    "constants via a simple identity: A theoretical exploration. Statistica Sinica, 6, 831-860.",
     "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., "
     "& B\u00fcrkner, P.-C. "
     "(2021). Rank-normalization, folding, and localization: An improved R-hat for assessing "
@@ -110,7 +112,31 @@ def _priors_of_parts(fit: Fit) -> list[str]:
     return told
 
 
-def methods(fit: Fit) -> tuple[str, list[str]]:
+def _about_modes(fit: Fit) -> list[str]:
+    if not (search := fit.record.get("search")):
+        return []
+    told = [
+        f"We searched for modes of the map from {search['starts']} starts, and weighed them by "
+        "bridge sampling (Meng & Wong, 1996) with the persons integrated out."
+    ]
+    if fit.record["method"] == "nuts":
+        told.append(
+            "Between iterations, further steps with the persons integrated out aided mixing."
+        )
+    if fit.n_modes > 1:
+        told += [*fit.about_modes, "Each had its own chains, and the tables describe the heaviest."]
+    return told
+
+
+def _about_evidence(fit: Fit) -> str:
+    if "evidence" not in fit.idata.children:
+        return ""
+    if "level" in fit.idata["evidence"]:
+        return "The Bayes factor against gamma = 0 came from the same bridge sampling."
+    return "The Bayes factor against gamma = 0 came from path sampling (Gelman & Meng, 1998)."
+
+
+def methods(fit: Fit, axes_chosen: bool) -> tuple[str, list[str]]:
     """Describe how a fit was made, and list the references that the description cites."""
     description, record, versions = fit.description, fit.record, fit.record["versions"]
     persons, items = fit.data.shape
@@ -124,6 +150,9 @@ def methods(fit: Fit) -> tuple[str, list[str]]:
         f"We fitted a {_COUNTS[description.name[-3]]}-parameter {kind} to "
         f"{len(fit.data.value):,} answers of {persons:,} persons to {items:,} items "
         f"({'; '.join(description.equations)}).",
+        "The number of axes was chosen by how well each predicted new persons."
+        if axes_chosen
+        else "",
         f"The traits were {listing(fit.traits, 30)}." * bool(fit.traits),
         f"Answers to {listing(turned, 30)} were reverse-scored." * bool(turned),
         "Missing answers were left out of the likelihood, which assumes they are missing at random."
@@ -135,8 +164,8 @@ def methods(fit: Fit) -> tuple[str, list[str]]:
         f"{record['tune']} warm-up iterations, and kept {sizes['draw']:,} draws of each"
         + f" (one iteration in {record['thin']})" * (record["thin"] > 1)
         + f", with random seed {record['seed']}.",
-        "The Bayes factor against gamma = 0 came from path sampling (Gelman & Meng, 1998)."
-        * ("evidence" in fit.idata.children),
+        *_about_modes(fit),
+        _about_evidence(fit),
         "Positions were aligned by one Procrustes rotation for each draw." * record["aligned"],
         f"By rank-normalised R-hat and effective sample size (Vehtari et al., 2021), the fit "
         f"{'converged' if record['converged'] else 'did not converge'}.",

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
 from lsirm_pymc.analysis.clusters import FEWEST_POINTS, Clusters, cluster_items
 from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.analysis.findings import findings
 from lsirm_pymc.analysis.gof import gof
+from lsirm_pymc.analysis.modes import modes
 from lsirm_pymc.analysis.pairs import MOST_ITEMS
 from lsirm_pymc.analysis.summary import summary
 from lsirm_pymc.analysis.tables import item_table
-from lsirm_pymc.analysis.workflow import findings
 from lsirm_pymc.errors import listing
 from lsirm_pymc.output.methods import methods
 from lsirm_pymc.plots.checks import plot_evidence, plot_gof
@@ -49,6 +51,20 @@ def clusters_if_any(idata: xr.DataTree) -> Clusters | str:
     return cluster_items(idata)
 
 
+def _modes(idata: xr.DataTree) -> pd.DataFrame | None:
+    """Tabulate the modes that were weighed, if there were several."""
+    table = modes(idata, dropped=True)
+    if len(table) < 2 or table["log_mass"].isna().any():
+        return None
+    shown = {
+        "weight": table["weight"].map(lambda x: f"{x:.1%}" if x >= 0.001 else "under 0.1%"),
+        "log mass behind the heaviest": table["log_mass"].max() - table["log_mass"],
+        "Monte Carlo error": table["mcse"],
+        "sampled": np.where(table.index < len(modes(idata)), "yes", "no"),
+    }
+    return pd.DataFrame(shown)
+
+
 def _items(table: pd.DataFrame, clusters: Clusters | str) -> pd.DataFrame:
     shown = table[["family", "n", "mean"]].copy()
     for name in ("easiness", "difficulty", "alpha", "guessing", "ceiling"):
@@ -67,15 +83,25 @@ def _items(table: pd.DataFrame, clusters: Clusters | str) -> pd.DataFrame:
     return shown.join(table[notes])
 
 
+def _further_axes(ndim: int) -> list[tuple[int, int]]:
+    """Pair the axes after the first two; one that is left over is drawn against the first."""
+    return [(axis, axis + 1) if axis < ndim else (1, axis) for axis in range(3, ndim + 1, 2)]
+
+
 def render(idata: xr.DataTree, clusters: Clusters | str, items: pd.DataFrame) -> str:
     """Make the page, given the fit's clusters and item table."""
     fit, brief, found = Fit(idata), summary(idata), findings(idata)
-    figures, interactive = {}, ""
+    figures: dict[str, Any] = {}
+    interactive = ""
     if found.evidence:
         figures["evidence"] = _png(plot_evidence(found.evidence))
     if fit.description.ndim:
         color = clusters.labels if isinstance(clusters, Clusters) else None
         figures["map"] = _png(plot_map(idata, color=color))
+        figures["further"] = [
+            _png(plot_map(idata, color=color, axes=axes))
+            for axes in _further_axes(fit.description.ndim)
+        ]
         interactive = plot_map_interactive(idata, color=color).to_html(
             full_html=False,
             include_plotlyjs=True,
@@ -91,7 +117,7 @@ def render(idata: xr.DataTree, clusters: Clusters | str, items: pd.DataFrame) ->
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     pages.filters["cell"] = _cell
-    paragraph, references = methods(fit)
+    paragraph, references = methods(fit, bool(found.axes))
     return pages.get_template("report.html.j2").render(
         title=f"Item response analysis ({fit.description.name})"
         + " of simulated data" * fit.data.simulated
@@ -99,6 +125,9 @@ def render(idata: xr.DataTree, clusters: Clusters | str, items: pd.DataFrame) ->
         read=fit.data.describe(),
         evidence=found.evidence,
         comparison=found.comparison,
+        compared_how=found.compared_how,
+        axes=found.axes,
+        modes=_modes(idata),
         remarks=found.remarks,
         diagnosis=brief.diagnosis,
         parameters=brief.parameters,

@@ -18,12 +18,12 @@ from lsirm_pymc.analysis.workflow import analyse
 from lsirm_pymc.data.files import read_responses
 from lsirm_pymc.data.tables import responses
 from lsirm_pymc.errors import DataError
+from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.models.factories import item_model
 from lsirm_pymc.models.options import check_map
 from lsirm_pymc.models.priors import resolve_priors
 from lsirm_pymc.output.folder import write_table
 from lsirm_pymc.plots.panel import PER_PAGE, plot_panel
-from lsirm_pymc.sampling.fit import fit
 from lsirm_pymc.workers import as_finished
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".sav", ".dta", ".parquet")
@@ -62,7 +62,8 @@ def _split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         )
     item_model(fitting.get("model") or "lsirm2pl")
     resolve_priors(fitting.get("priors"))
-    check_map(fitting.get("ndim", 2), fitting.get("gamma") or "lognormal")
+    ndim = fitting.get("ndim", "auto")
+    check_map(2 if ndim == "auto" else ndim, fitting.get("gamma") or "lognormal")
     return reading, fitting
 
 
@@ -82,7 +83,7 @@ def _write(results: Mapping[str, dict[str, Any]], out: Path) -> pd.DataFrame:
     rows = pd.DataFrame(
         [one["row"] for one in results.values()], pd.Index(results, name="table"), COLUMNS
     )
-    rows = rows.astype(dict.fromkeys(("persons", "items", "answers", "modes"), "Int64"))
+    rows = rows.astype(dict.fromkeys(("persons", "items", "answers", "ndim", "modes"), "Int64"))
     items = {
         name: pd.DataFrame(**one["items"]).set_index("item")
         for name, one in results.items()

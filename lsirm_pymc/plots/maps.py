@@ -166,7 +166,8 @@ def plot_map(
     Parameters
     ----------
     idata : DataTree, or a dict or list of them
-        Several fits are drawn side by side in a common orientation, as are the modes of one fit.
+        Several fits are drawn side by side in a common orientation, as are the modes of one fit
+        that hold at least 5% of its posterior.
     color : str, Series or Clusters, optional
         A column of `item_info` or `person_info`, or a value for each item. `Clusters` also get
         their centres, and a Thomas process its 50% and 90% contours.
@@ -183,7 +184,7 @@ def plot_map(
         The two axes to show, numbered from 1; one axis gives a strip.
     rotation : {"varimax", "oblimin"}, optional
     mode : int, optional
-        Draw only this arrangement, if chains found several.
+        Draw only this mode, counted as in `modes`.
 
     Returns
     -------

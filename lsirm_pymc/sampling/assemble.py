@@ -1,7 +1,7 @@
 """From runs of the sampler to the groups of a fit."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -80,41 +80,63 @@ def groups_of(target: Target, run: Run) -> dict[str, xr.Dataset]:
     return _draws(target, run, "posterior") | {"sample_stats": _stats(run)}
 
 
-def mixed_groups(
-    target: Target, slab: Run, spike: Run, weight: float, rng: np.random.Generator
-) -> dict[str, xr.Dataset]:
-    """Mix the two sides in proportion, and keep each side's own draws for maps and diagnosis."""
-    sides = _draws(target, slab, "slab", _SIDE_DRAWS) | {
-        "spike": _draws(target, spike, "spike", 1)["spike"]
-    }
-    groups = {name: side.copy(deep=True) for name, side in sides.items()}
-    groups |= {"slab_stats": _stats(slab), "spike_stats": _stats(spike)}
+def _mixture(runs: Sequence[Run], source: np.ndarray) -> Run:
+    """Take each draw from the run that `source` names for it.
 
-    chains, length = len(spike.draws), min(slab.draws.shape[1], spike.draws.shape[1])
-    from_slab = rng.permutation(chains * length).reshape(chains, length) < weight * chains * length
-    every = max(slab.every, spike.every)
+    The mixture overwrites the first run's draws, which spares a copy.
+    """
+    length, every = len(source), max(run.every for run in runs)
 
-    def mix(ours: np.ndarray, theirs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        # The mixture overwrites the spike's draws, which spares a third copy.
-        kept = ours[:, : chosen.shape[1]]
-        np.copyto(kept, theirs[:, : chosen.shape[1]], where=chosen[..., None])
-        return kept
+    def mix(arrays: list[np.ndarray], chosen: np.ndarray) -> np.ndarray:
+        mixed = arrays[0][:, : len(chosen)]
+        for number, values in enumerate(arrays[1:], 1):
+            at = np.flatnonzero(chosen == number)
+            mixed[:, at] = values[:, at]
+        return mixed
 
-    draws = whole = mix(spike.draws, slab.draws, from_slab)
-    if spike.split:
-        ours, theirs = (run.whole[:, :: every // run.every] for run in (spike, slab))
-        whole = mix(ours, theirs, from_slab[:, ::every])
+    draws = whole = mix([run.draws for run in runs], source)
+    if runs[0].split:
+        whole = mix([run.whole[:, :: every // run.every] for run in runs], source[::every])
     stats = {
-        name: np.where(from_slab, slab.stats[name][:, :length], values[:, :length])
-        for name, values in spike.stats.items()
+        name: mix([run.stats[name][:, :length].copy() for run in runs], source)
+        for name in runs[0].stats
     }
-    mixed = replace(slab, draws=draws, whole=whole, every=every, stats=stats | {"slab": from_slab})
-    return groups | groups_of(target, mixed)
+    return replace(runs[0], draws=draws, whole=whole, every=every, stats=stats)
+
+
+def mixed_groups(
+    target: Target, runs: Mapping[str, Run], weights: Sequence[float], rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    """Mix the runs by their weights, and keep each one's own draws for maps and diagnosis.
+
+    They are the slab or each of several modes, heaviest first, and then perhaps the spike.
+    """
+    groups: dict[str, xr.Dataset] = {}
+    for name, run in runs.items():
+        own = _draws(target, run, name, 1 if name == "spike" else _SIDE_DRAWS)
+        own.pop("spike_persons", None)
+        groups |= {key: draws.copy(deep=True) for key, draws in own.items()}
+        groups[f"{name}_stats"] = _stats(run)
+
+    length = min(run.draws.shape[1] for run in runs.values())
+    even = (rng.permutation(length) + 0.5) / length
+    source = np.searchsorted(np.cumsum(weights)[:-1], even)
+    groups |= groups_of(target, _mixture(list(runs.values()), source))
+    stats = groups["sample_stats"]
+    from_spike = np.array(list(runs))[source] == "spike"
+    shape = stats["lp"].shape
+    if "spike" in runs:
+        stats["slab"] = ("chain", "draw"), np.broadcast_to(~from_spike, shape).copy()
+    if "mode_0" in runs:
+        stats["mode"] = ("chain", "draw"), np.tile(np.where(from_spike, -1, source), (shape[0], 1))
+    return groups
 
 
 def curve_group(curve: Curve) -> xr.Dataset:
     """Store the grid from which `evidence` rebuilds the curve."""
     arrays = {"slope": ("grid", curve.slope), "slope_mcse": ("grid", curve.error)}
+    if curve.level:
+        arrays["level"] = ("level_part", np.array(curve.level))
     return xr.Dataset(arrays, {"grid": curve.gamma})
 
 

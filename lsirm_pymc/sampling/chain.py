@@ -17,7 +17,11 @@ import numpy as np
 import nutpie
 from nutpie.compile_pymc import CompiledPyMCModel
 
-from lsirm_pymc.sampling.coordinates import Coordinates, entry_point
+from lsirm_pymc.sampling.coordinates import Coordinates
+from lsirm_pymc.sampling.entry import Steering, entry_point
+
+# A step between iterations. It returns its argument, or another vector to go on from.
+type Step = Callable[[np.ndarray], np.ndarray]
 
 _EXPAND = ctypes.CFUNCTYPE(
     ctypes.c_int64,
@@ -30,7 +34,10 @@ _TURN = 10  # iterations that a chain runs before it lets another have the core
 
 
 class Chain:
-    """One chain, which hands each draw after warm-up to `keep`, as the target's vector."""
+    """One chain, which hands each draw after warm-up to `keep`, as the target's vector.
+
+    After warm-up, `between` follows each iteration of NUTS.
+    """
 
     def __init__(
         self,
@@ -40,11 +47,15 @@ class Chain:
         tune: int,
         most: int,
         seed: int,
+        between: Step | None = None,
         **settings: Any,
     ) -> None:
         self.tune, self.iterations, self.position = tune, 0, start
         self._coordinates, self._keep, self._most = coordinates, keep, most
-        self._arrays = coordinates.arrays()
+        self._between, self._steering = between, Steering(coordinates.packed, len(start))
+        self._received = 0  # of nutpie's iterations, among which are those that serve moves
+        self._rows: list[int] = []  # which of them are our draws
+        self._lifts: list[float] = []
         self._allowed, self._closed, self._error = 0, False, None
         self._changed = threading.Condition()
         self._callback = _EXPAND(self._receive)
@@ -64,8 +75,6 @@ class Chain:
 
     def _start(self) -> Any:
         target, first = self._coordinates.target, self._coordinates.to_sampler(self.position)
-        table = [target.density.address, target.density.table_address]
-        table += [number for array in self._arrays for number in (array.ctypes.data, len(array))]
         tries = iter(range(1000))
 
         def initial_point(seed: int) -> np.ndarray:
@@ -78,7 +87,7 @@ class Chain:
                 address=ctypes.cast(self._callback, ctypes.c_void_p).value
             ),
             initial_point_func=initial_point,
-            user_data=np.array(table, "int64"),
+            user_data=self._steering.addresses(),
             n_expanded=1,
             shape_info=(["unused"], [slice(0, 1)], [()]),
             _n_dim=target.size,
@@ -93,7 +102,7 @@ class Chain:
         return nutpie.sample(
             model,
             tune=self.tune,
-            draws=self._most + 1,
+            draws=2 * self._most + 1,
             chains=1,
             cores=1,
             blocking=False,
@@ -105,21 +114,35 @@ class Chain:
     def _receive(self, size: int, _: int, point: Any, out: Any, data: Any) -> int:
         """Take one draw, on nutpie's thread."""
         out[0] = 0.0
+        position = np.ctypeslib.as_array(point, (size,))
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self.iterations < self._allowed)
-            if self._closed:
-                return 0
-            try:
-                y = np.ctypeslib.as_array(point, (size,))
-                self.position = self._coordinates.to_target(y, self._arrays)
-                if self.draws >= 0:
-                    self._keep(self.draws, self.position)
-            except BaseException as error:  # ctypes would swallow it
-                self._error = error  # type: ignore[assignment]
-            self.iterations += 1
+            self._received += 1
             if self.iterations == self._allowed:
                 self._changed.notify_all()
+            try:
+                if self._steering.moving:
+                    self._steering.land(position)
+                    return 0
+                self._changed.wait_for(lambda: self._closed or self.iterations < self._allowed)
+                if not self._closed:
+                    self._take(position)
+            except BaseException as error:  # ctypes would swallow it
+                self._error = error  # type: ignore[assignment]
+                self._changed.notify_all()
         return 0
+
+    def _take(self, position: np.ndarray) -> None:
+        self.position = reached = self._coordinates.to_target(self._steering.read(position))
+        if self.draws >= 0:
+            self._rows.append(self._received - 1)
+            self._lifts.append(self._steering.lift)
+            self.position = self._between(reached) if self._between else reached
+            if self.position is not reached:
+                self._steering.leave(position, self._coordinates.to_sampler(self.position))
+            self._keep(self.draws, self.position)
+        self.iterations += 1
+        if self.iterations == self._allowed:
+            self._changed.notify_all()
 
     def run_to(self, draws: int) -> None:
         """Run until the chain has this many draws."""
@@ -127,10 +150,13 @@ class Chain:
             self._allowed = self.tune + draws
             self._sampler = self._sampler or self._start()
             self._changed.notify_all()
-            while not self._changed.wait_for(lambda: self.iterations >= self._allowed, 0.5):
-                self._check_alive()
+            self._wait_until(lambda: self.iterations >= self._allowed)
         if self._error:
             raise self._error
+
+    def _wait_until(self, done: Callable[[], bool]) -> None:
+        while not self._changed.wait_for(lambda: self._error or done(), 0.5):
+            self._check_alive()
 
     def _check_alive(self) -> None:
         sampler, self._sampler = self._sampler, None
@@ -144,14 +170,20 @@ class Chain:
     def close(self) -> dict[str, np.ndarray]:
         """Stop the chain, and return the sampler's statistics for its draws."""
         with self._changed:
+            if self._sampler is not None and self._rows:
+                # nutpie records a draw's statistics after handing it over, so wait for its next.
+                self._allowed = self.iterations
+                self._wait_until(lambda: self._received > self._rows[-1] + 1)
             self._closed = True
             self._changed.notify_all()
         sampler, self._sampler = self._sampler, None
         if sampler is None:
             return {}
         _, (stats,) = sampler.abort().get_arrow_trace()
-        self.gradients = int(stats.column("n_steps").to_numpy().sum())
-        return {name: stats.column(name).to_numpy()[self.tune : self.iterations] for name in _STATS}
+        if self._error:
+            return {}
+        kept = {name: stats.column(name).to_numpy()[self._rows] for name in _STATS}
+        return kept | {"energy": kept["energy"] + self._lifts}
 
 
 def advance(

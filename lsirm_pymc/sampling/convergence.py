@@ -94,6 +94,13 @@ def rank_rhat(draws: Array) -> Array:
     return np.maximum(rhat(pooled), rhat(np.abs(pooled - np.median(pooled, axis=1)[:, None])))
 
 
+def smallest_ess(draws: Array) -> float:
+    """Estimate the ESS of the slowest few of (chain, draw, quantity), from means of half-chains."""
+    halves = np.concatenate(np.array_split(draws[:, : draws.shape[1] // 2 * 2], 2, axis=1))
+    between = halves.mean(axis=1).var(axis=0, ddof=1) / (draws.var(axis=(0, 1)) + 1e-12)
+    return len(halves) / max(float(np.quantile(between, 0.95)), 1e-6)
+
+
 @dataclass(frozen=True)
 class Mixing:
     """R-hat and bulk ESS of each scalar, and R-hat of item parameters and of distances."""

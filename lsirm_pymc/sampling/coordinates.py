@@ -17,15 +17,14 @@ non-centred in the neck of the funnel and centred in its mouth.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
-import numba
 import numpy as np
-from numba import carray, njit, types
+from numba import njit
 
 from lsirm_pymc.models.parts import HIERARCHIES
-from lsirm_pymc.sampling.native import call_native, pointer
+from lsirm_pymc.sampling.native import call_native
 from lsirm_pymc.sampling.target import Target
 
 type Array = np.ndarray
@@ -44,10 +43,22 @@ class Limit:
     side: int
     value: float
 
+    def allows(self, x: Array) -> Array:
+        """Tell which vectors, along the last axis, lie on the right side of the value."""
+        return self.side * (x[..., self.index] - self.value) >= 0
+
+
+class Packed(NamedTuple):
+    """All that the compiled density reads."""
+
+    native: Array  # the addresses of the target's density and of its table
+    layout: Array
+    numbers: Array
+
 
 @_compiled
 def _unpack(layout: Array, numbers: Array) -> tuple[Array, Array, Array, Array]:
-    """Undo `Coordinates.arrays`, giving its scalars, origin, blocks and weights."""
+    """Undo `Coordinates.packed`, giving its scalars, origin, blocks and weights."""
     n_scalars, n_blocks = layout[0], layout[1]
     blocks = layout[4 + n_scalars :].reshape((n_blocks, 4))
     weights = numbers[1 + n_scalars :].reshape((n_blocks, 1 + 2 * n_scalars))
@@ -92,7 +103,9 @@ def _forward(y: Array, x: Array, layout: Array, numbers: Array) -> tuple[float, 
 
 
 @_compiled
-def _density(y: Array, gradient: Array, native: Array, layout: Array, numbers: Array) -> float:
+def log_density(y: Array, gradient: Array, packed: Packed) -> float:
+    """Give the log density of the sampler's vector, or NaN, and fill in its gradient."""
+    native, layout, numbers = packed
     scalars, _, blocks, weights = _unpack(layout, numbers)
     limited, side, x = layout[2], layout[3], np.empty(len(y))
     log_jacobian, slope, moves = _forward(y, x, layout, numbers)
@@ -119,24 +132,6 @@ def _density(y: Array, gradient: Array, native: Array, layout: Array, numbers: A
     return value + log_jacobian if math.isfinite(check) else math.nan
 
 
-def _entry(size: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
-    """Evaluate the density for nutpie, to which a positive result is a divergence."""
-    table = carray(data, (6,), np.int64)
-    layout = carray(pointer(table[2]), (table[3],), np.int64)
-    numbers = carray(pointer(table[4]), (table[5],), np.float64)
-    value[0] = _density(carray(point, (size,)), carray(gradient, (size,)), table, layout, numbers)
-    return 0 if math.isfinite(value[0]) else 4
-
-
-@cache
-def entry_point() -> Any:
-    """Compile the C function that nutpie calls, with `Coordinates.table` as its last argument."""
-    vector = types.CPointer(types.float64)
-    return numba.cfunc(
-        types.int64(types.uint64, vector, vector, vector, types.voidptr), cache=True
-    )(_entry)
-
-
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     """A map from the sampler's vector y to the target's vector x."""
@@ -158,30 +153,49 @@ class Coordinates:
         weights = np.zeros((len(blocks), 1 + 2 * len(scalars)))
         return cls(target, limit, scalars, np.zeros(len(scalars)), blocks, weights)
 
-    def arrays(self) -> tuple[Array, Array]:
-        """Pack the integers and the floats that the compiled code reads."""
-        limit = self.limit or Limit(-1, FIXED, 0.0)
+    @classmethod
+    def without_funnels(cls, target: Target, limit: Limit | None, neck: float) -> Self:
+        """Make coordinates in which hierarchical item parameters are non-centred below an SD."""
+        plain = cls.plain(target, limit)
+        blocks = plain._with_hierarchy()
+        blocks = blocks[(blocks[:, 2:] >= 0).all(axis=1)]
+        origin, scalars = plain.origin.copy(), len(plain.scalars)
+        weights = np.zeros((len(blocks), 1 + 2 * scalars))
+        for block, log_sd in enumerate(blocks[:, 3]):
+            origin[log_sd] = np.log(neck)
+            weights[block, 1 + scalars + log_sd] = 0.5
+        return replace(plain, origin=origin, blocks=blocks, weights=weights)
+
+    @cached_property
+    def packed(self) -> Packed:
+        """The integers and the floats that the compiled code reads."""
+        density, limit = self.target.density, self.limit or Limit(-1, FIXED, 0.0)
         head = [len(self.scalars), len(self.blocks), limit.index, limit.side]
-        return (
+        return Packed(
+            np.array([density.address, density.table_address], "int64"),
             np.concatenate([head, self.scalars, self.blocks.ravel()]).astype("int64"),
             np.concatenate([[limit.value], self.origin, self.weights.ravel()]),
         )
 
-    def to_target(self, y: Array, arrays: tuple[Array, Array]) -> Array:
-        """Map a sampler's vector to the target's, given `arrays()`."""
+    def to_target(self, y: Array) -> Array:
+        """Map a sampler's vector to the target's."""
         x = np.empty(len(y))
-        _forward(y, x, *arrays)
+        _forward(y, x, self.packed.layout, self.packed.numbers)
         return x
+
+    def log_jacobian(self, y: Array) -> float:
+        """Give what `to_target` adds to the log density."""
+        return _forward(y, np.empty(len(y)), self.packed.layout, self.packed.numbers)[0]
 
     def to_sampler(self, x: Array) -> Array:
         """Map a target's vector to the sampler's, moving it inside the limit if need be."""
-        y = x.copy()
+        y = np.array(x, float)
         if self.limit:
-            inside = self.limit.side * (x[self.limit.index] - self.limit.value)
-            y[self.limit.index] = np.log(np.expm1(max(inside, 0.1)))
-        moves = _forward(y, np.empty(len(y)), *self.arrays())[2]
+            inside = self.limit.side * (y[self.limit.index] - self.limit.value)
+            y[self.limit.index] = np.log(np.expm1(inside if inside > 0 else 0.1))
+        moves = _forward(y, np.empty(len(y)), self.packed.layout, self.packed.numbers)[2]
         for (start, stop, *_), (anchor, stretch, shift, _) in zip(self.blocks, moves, strict=True):
-            y[start:stop] = (x[start:stop] - anchor) / stretch - shift
+            y[start:stop] = (y[start:stop] - anchor) / stretch - shift
         return y
 
     def controls(self, x: Array, gradient: Array, centres: Array) -> Array:

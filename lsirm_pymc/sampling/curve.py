@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -32,14 +33,70 @@ def prior_slope(priors: Priors, log_gamma: float) -> float:
     return float(np.exp(sides - logsumexp(sides)) @ ((means - log_gamma) / sds**2))
 
 
+def priors_cross(priors: Priors) -> float:
+    """Find the log gamma above the spike's centre from which the slab's prior is the larger."""
+    means, sds = np.transpose([priors.spike, priors.gamma])
+    grid = np.linspace(priors.spike[0], (means + 6 * sds).max(), 4000)
+    spike, slab = log_prior(priors, grid)
+    return float(grid[(slab > spike).argmax()] if (slab > spike).any() else means.mean())
+
+
+class Level(NamedTuple):
+    """The log of the posterior's mass above `log_gamma` over p(y | gamma = 0), and its error."""
+
+    log_gamma: float
+    value: float
+    error: float
+
+
 @dataclass(frozen=True)
 class Curve:
-    """Slopes of log p(y | gamma), with their Monte Carlo errors, at increasing `gamma` from 0."""
+    """Slopes of log p(y | gamma), with their Monte Carlo errors, at increasing `gamma` from 0.
+
+    With a `level`, the slopes between its gamma and the posterior's peak give way so that the curve
+    meets it. That is where the map changes from one arrangement to another, and chains can lag.
+    """
 
     gamma: Array
     slope: Array
     error: Array
     priors: Priors
+    level: Level | None = None
+
+    def _mass_above(self, log_gamma: float, slopes: Array, method: type = CubicSpline) -> Array:
+        """Give the log of the posterior's mass above a point, over p(y | gamma = 0)."""
+        prior = logsumexp(log_prior(self.priors, self.log_gamma), axis=0)
+        above = self.log_gamma >= log_gamma
+        curve = self._integral(np.exp(self.log_gamma[above]), slopes, method)
+        return logsumexp(curve + prior[above] - logsumexp(prior), axis=-1)
+
+    def level_at(self, log_gamma: float) -> Level:
+        """Give the level that the slopes imply."""
+        value = self._mass_above(log_gamma, self._slopes)
+        error = self._mass_above(log_gamma, self._replicates).std()
+        return Level(log_gamma, float(value), float(error))
+
+    def _levelled(self, slopes: Array, errors: Array | float, method: type = CubicSpline) -> Array:
+        """Make slopes meet the level, shifted by so many of its errors."""
+        if self.level is None:
+            return slopes
+        beyond = self.gamma >= np.exp(self.level.log_gamma)
+        height = np.where(beyond, self._integral(self.gamma, self.slope), -np.inf)
+        peak = max(int(height.argmax()), 1)
+        first = min(int(beyond.argmax()), peak - 1)
+        give = np.zeros(len(self.gamma))
+        give[first:peak] = self.error[first:peak] / self.error[first:peak].max()
+        wanted = self.level.value + self.level.error * errors
+        for _ in range(4):
+            now, moved = (
+                self._mass_above(self.level.log_gamma, x, method) for x in (slopes, slopes + give)
+            )
+            slopes = slopes + ((wanted - now) / (moved - now))[..., None] * give
+        return slopes
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return self._levelled(self.slope, 0.0)
 
     def _integral(self, gamma: Array, slopes: Array, method: type = CubicSpline) -> Array:
         inside = method(self.gamma, slopes, axis=-1).antiderivative()(
@@ -49,12 +106,13 @@ class Curve:
 
     def at(self, gamma: Array) -> Array:
         """Give log p(y | gamma) - log p(y | 0); past the grid it runs straight, never upwards."""
-        return self._integral(gamma, self.slope)
+        return self._integral(gamma, self._slopes)
 
     @cached_property
     def _replicates(self) -> Array:
-        noise = np.random.default_rng(0).normal(size=(_REPLICATES, len(self.gamma)))
-        return self.slope + self.error * noise / noise.std(axis=0)
+        noise = np.random.default_rng(0).normal(size=(_REPLICATES, len(self.gamma) + 1))
+        noise /= noise.std(axis=0)
+        return self._levelled(self.slope + self.error * noise[:, 1:], noise[:, 0])
 
     def error_at(self, gamma: Array) -> Array:
         """Give the Monte Carlo error of `at`."""
@@ -85,9 +143,10 @@ class Curve:
 
     @cached_property
     def _summary(self) -> tuple[Array, Array, float]:
-        answers, replicates = self._answers(self.slope), self._answers(self._replicates)
+        answers, replicates = self._answers(self._slopes), self._answers(self._replicates)
         # A cruder way to interpolate shows how much the grid's coarseness matters.
-        other = (answers + self._answers(self.slope, PchipInterpolator)) / 2
+        crude = self._levelled(self.slope, 0.0, PchipInterpolator)
+        other = (answers + self._answers(crude, PchipInterpolator)) / 2
         error = np.hypot(replicates.std(axis=1), answers - other)
         on_probability = np.hypot(expit(replicates[1]).std(), expit(answers[1]) - expit(other[1]))
         return answers, error, float(on_probability)
@@ -111,16 +170,18 @@ class Curve:
             for end in (value - 2 * error, value + 2 * error)
         }
 
-    def divide(self) -> tuple[float, float]:
-        """Find the log gamma that parts spike from slab, and the posterior mass above it.
+    def cut(self) -> float:
+        """Find the log gamma that parts spike from slab.
 
         That is the floor of the posterior's valley or, without one, where the two priors cross.
         """
         grid, height = self.log_gamma, self.log_posterior
-        spike, slab = log_prior(self.priors, grid)
-        between = (grid > self.priors.spike[0]) & (slab > spike)
-        cut = int(between.argmax()) if between.any() else len(grid) // 2
+        cut = int(np.searchsorted(grid, priors_cross(self.priors)))
         rise = height[cut:] - np.minimum.accumulate(height[cut:])
         if rise.max() > 0:
             cut += int(height[cut : cut + int(rise.argmax())].argmin())
-        return float(grid[cut]), float(np.exp(logsumexp(height[cut:])))
+        return float(grid[cut])
+
+    def weight_above(self, log_gamma: float) -> float:
+        """Give the posterior probability that log gamma lies above a value."""
+        return float(np.exp(logsumexp(self.log_posterior[self.log_gamma >= log_gamma])))

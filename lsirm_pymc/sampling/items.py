@@ -8,13 +8,11 @@ import pymc as pm
 import xarray as xr
 
 from lsirm_pymc.likelihood.design import Design
-from lsirm_pymc.likelihood.fused import PersonLikelihood
 from lsirm_pymc.likelihood.structure import INPUT_DIMS, OF_PERSONS
 from lsirm_pymc.models.build import build
 from lsirm_pymc.models.description import Description
-from lsirm_pymc.sampling.align import rotate, rotation_is_free, rotations
+from lsirm_pymc.sampling.align import best_rotation, rotate, rotation_is_free, rotations
 from lsirm_pymc.sampling.layout import write_design
-from lsirm_pymc.sampling.marginal import marginal_fit
 from lsirm_pymc.sampling.store import Run
 from lsirm_pymc.sampling.target import INTERPRETED, Target, target_for
 
@@ -54,40 +52,26 @@ class ItemTarget(Target):
         of_items = {name: x for name, x in self.inputs.items() if name not in OF_PERSONS}
         return self.population() | of_items
 
-    @cached_property
-    def by_person(self) -> PersonLikelihood:
-        """The log likelihood of each person."""
-        return PersonLikelihood(self.design, self.fitted_to, self.description.ndim)
-
     @property
     def fitted_to(self) -> Array:
         """The responses that enter the posterior; NaN where one is left out."""
         return self.y if self.responses is None else self.responses
 
-    def fitness(self, chain: Array, draw: int, rng: np.random.Generator) -> float:
-        wanted = self.inputs | {n: x for n, x in self.model.named_vars.items() if n == "theta_mean"}
-        some = np.linspace(len(chain) // 3, len(chain) - 1, min(len(chain), 60)).astype(int)
-        one, others = (
-            {name: x[0] for name, x in self.evaluate(chain[None, at], variables).items()}
-            for at, variables in (([draw], wanted), (some, {n: wanted[n] for n in ("theta", "z")}))
-        )
-        with self._interpreter:  # so that one thread makes it
-            likelihood = self.by_person
-        return marginal_fit(likelihood, self.fitted_to, self.description, one, others, rng)
-
-    def part(self, size: int, rng: np.random.Generator) -> Target | None:
-        if self.altered or self.description.formula or self.n_shared > size:
+    def part(self, persons: int, rng: np.random.Generator) -> "ItemTarget | None":
+        if self.altered or self.description.formula:
             return None
         data = self.design.data
-        count = size * len(data.persons) // (self.size - self.n_shared)
-        chosen = np.sort(rng.choice(len(data.persons), count, replace=False))
+        chosen = np.sort(rng.choice(len(data.persons), persons, replace=False))
         return ItemTarget(build(data.of_persons(chosen), self.description), backend=self.backend)
 
-    def align(self, run: Run) -> bool:
+    def align(self, run: Run, like: Run | None = None) -> bool:
         if not rotation_is_free(self, run.whole[0, -1].astype(float)):
             return False
         w, z = self.view(run.draws, "w"), self.view(run.whole, "z")
         turns = rotations([w] if run.split else [z, w], run.mode)
+        if like is not None:
+            mean = np.einsum("csia,csab->ib", w, turns, optimize=True)
+            turns = turns @ best_rotation(mean.T @ self.view(like.draws, "w").mean(axis=(0, 1)))
         rotate(w, turns)
         for x in (z, self.view(run.whole, "w")) if run.split else (z,):
             rotate(x, turns[:, :: run.every])

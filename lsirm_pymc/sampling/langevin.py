@@ -1,4 +1,4 @@
-"""Underdamped Langevin dynamics without a Metropolis test: the approximate method's chain.
+"""Underdamped Langevin dynamics without a Metropolis test, for exploring and for large tables.
 
 NUTS must shorten its steps as parameters are added, and throws most of its gradients away. Here
 the step stays the same at any size and every gradient counts, at the price of a small bias. The
@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numba import njit
 
-from lsirm_pymc.sampling.target import Target
+from lsirm_pymc.sampling.coordinates import Coordinates, Packed, log_density
 
 type Array = np.ndarray
 
@@ -26,9 +26,10 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contrac
 
 
 @_compiled
-def _move(x: Array, gradient: Array, state: Array, kept: float, key: int) -> None:
+def _move(x: Array, gradient: Array, state: Array, kept: float, key: int, first: int) -> None:
     """Take one step. The rows of `state` are momentum, scale and the last move."""
-    momentum, scale, moved = state[0], state[1], state[2]
+    x, gradient = x[first:], gradient[first:]
+    momentum, scale, moved = state[0, first:], state[1, first:], state[2, first:]
     fresh, key32 = math.sqrt(12 * (1 - kept * kept)) / 2**32, np.uint32(key)
     for k in range(len(x)):
         # Uniform noise from a hash of the place: momentum sums so many that it is normal.
@@ -44,13 +45,48 @@ def _move(x: Array, gradient: Array, state: Array, kept: float, key: int) -> Non
 
 
 @_compiled
-def _learn(old: Array, new: Array, state: Array, rate: float) -> None:
+def _learn(old: Array, new: Array, state: Array, rate: float, first: int, last: int) -> None:
     """Measure each coordinate's curvature as the change of its gradient over its own change."""
-    scale, moved, pulls, moves = state[1], state[2], state[3], state[4]
+    old, new = old[first:last], new[first:last]
+    scale, moved = state[1, first:], state[2, first:]
+    pulls, moves = state[3, first:], state[4, first:]
     for k in range(len(new)):
         pulls[k] += rate * ((new[k] - old[k]) ** 2 - pulls[k])
         moves[k] += rate * (moved[k] ** 2 - moves[k])
         scale[k] = min(math.sqrt(math.sqrt(moves[k] / (pulls[k] + 1e-30))), 1.0, 2 * scale[k])
+
+
+@_compiled
+def _steps(
+    x: Array,
+    gradient: Array,
+    state: Array,
+    packed: Packed,
+    keys: Array,
+    kept: float,
+    taken: int,
+    first: int,
+    learning: int,
+) -> float:
+    """Take a step for each random key, after `taken` earlier ones. Give the last log density.
+
+    Coordinates from `first` on move, and those before `learning` learn their scales.
+    """
+    new, density = np.empty(len(x)), np.nan
+    for step, key in enumerate(keys):
+        _move(x, gradient, state, kept, key, first)
+        density = log_density(x, new, packed)
+        if not math.isfinite(density):
+            for k in range(first, len(x)):
+                x[k] -= state[2, k]
+                state[0, k], state[1, k] = 0, state[1, k] / 2
+            density = log_density(x, gradient, packed)
+            continue
+        rate = max(_SLOWEST_LEARNING, 3 / (10 + taken + step))
+        _learn(gradient, new, state, rate, first, learning)
+        for k in range(len(x)):
+            gradient[k] = new[k]
+    return density
 
 
 class LangevinChain:
@@ -58,19 +94,20 @@ class LangevinChain:
 
     def __init__(
         self,
-        target: Target,
+        coordinates: Coordinates,
         start: Array,
         keep: Callable[[int, Array, float], None],
         tune: int,
         seed: int,
         settle: int = 0,
     ) -> None:
-        self.tune, self.iterations, self.position = tune, 0, np.array(start, float)
-        self._target, self._keep, self._settle = target, keep, settle
-        self._rng = np.random.default_rng(seed)
-        self._state = np.zeros((5, target.size), "float32")
-        self._state[1] = target.size**-0.5
-        self._density, self._gradient = target.density(self.position)
+        self.tune, self.iterations = tune, 0
+        self._coordinates, self._keep, self._settle = coordinates, keep, settle
+        self._packed, self._rng = coordinates.packed, np.random.default_rng(seed)
+        self._state = np.zeros((5, len(start)), "float32")
+        self._state[1] = len(start) ** -0.5
+        self._gradient = np.empty(len(start))
+        self.move_to(start)
 
     def __enter__(self) -> Self:
         return self
@@ -83,32 +120,33 @@ class LangevinChain:
         """The number of draws so far; negative during warm-up."""
         return self.iterations - self.tune
 
-    def _step(self, number: int) -> None:
-        shared, x, state = self._target.n_shared, self.position, self._state
-        since, warm = number - STEPS * self._settle, self.draws >= 0
-        first = shared if since < 0 else 0
-        kept = _KEPT_MOMENTUM if self.iterations > self.tune // 3 else _KEPT_AT_FIRST
-        held = x[:first].copy(), state[:, :first].copy()
-        _move(x, self._gradient, state, kept, int(self._rng.integers(2**32)))
-        x[:first], state[:, :first] = held
-        density, gradient = self._target.density(x)
-        if not math.isfinite(density + gradient[:shared].sum()):
-            x[first:] -= state[2, first:]
-            state[0], state[1] = 0, state[1] / 2
-            return
-        # Scales that went on following the persons would bias them all in the same direction.
-        rate = max(_SLOWEST_LEARNING, 3 / (10 + (number if since < 0 else since)))
-        _learn(self._gradient, gradient[: shared if warm else None], state, rate)
-        state[:, :first] = held[1]
-        self._density, self._gradient = density, gradient
+    def move_to(self, position: Array) -> None:
+        """Go on from another of the target's vectors."""
+        self.position, self._y = position, self._coordinates.to_sampler(position)
+        log_density(self._y, self._gradient, self._packed)
+
+    def _iterate(self) -> float:
+        target, settling = self._coordinates.target, self.iterations < self._settle
+        return _steps(
+            self._y,
+            self._gradient,
+            self._state,
+            self._packed,
+            keys=self._rng.integers(2**32, size=STEPS),
+            kept=_KEPT_MOMENTUM if self.iterations > self.tune // 3 else _KEPT_AT_FIRST,
+            taken=STEPS * (self.iterations if settling else self.iterations - self._settle),
+            first=target.n_shared if settling else 0,
+            # Scales that went on following the persons would bias them all in the same direction.
+            learning=target.n_shared if self.draws >= 0 else target.size,
+        )
 
     def run_to(self, draws: int) -> None:
         """Run until the chain has this many draws."""
         while self.draws < draws:
-            for step in range(STEPS):
-                self._step(STEPS * self.iterations + step)
+            density = self._iterate()
+            self.position = self._coordinates.to_target(self._y)
             if self.draws >= 0:
-                self._keep(self.draws, self.position, self._density)
+                self._keep(self.draws, self.position, density)
             self.iterations += 1
 
     def close(self) -> dict[str, Array]:

@@ -15,7 +15,7 @@ from lsirm_pymc.likelihood.design import Design
 from lsirm_pymc.likelihood.structure import TABLE_DIMS, Structure
 from lsirm_pymc.models.description import Description
 
-FORMAT = 1
+FORMAT = 2
 
 
 def coordinate(values: Any) -> np.ndarray:

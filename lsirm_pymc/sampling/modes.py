@@ -1,24 +1,35 @@
-"""Telling which chains sit in different arrangements of the items, and which are worse."""
+"""Telling which chains sit in different arrangements of the items, and which are far worse.
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+This serves models whose modes cannot be weighed, such as networks and changed models.
+"""
+
+from collections.abc import Callable, Mapping
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from lsirm_pymc.sampling.convergence import ITEM_SHARE, Geometry
-from lsirm_pymc.sampling.target import Target
+from lsirm_pymc.sampling.settings import Settings
 
 type Array = np.ndarray
 
 _APART = 1.5  # posterior SDs by which two arrangements must differ in some distances
 _STEADY = 2.0  # how much more two chains must differ than the halves of either one
-# In log density, beyond two standard errors. The margin covers how wide each arrangement is.
-_WORSE = 15.0
 _COMPARED = 8  # draws of each arrangement
 _MOST_DRAWS = 300
+
+
+class Fitness(NamedTuple):
+    """Scores the last of a chain's draws so far, on the scale of log density.
+
+    An arrangement is clearly worse when it is behind by `margin`, beyond two standard errors.
+    """
+
+    score: Callable[[Array, np.random.Generator], float]
+    margin: float
 
 
 def _separation(a: Array, b: Array) -> float:
@@ -48,7 +59,7 @@ def arrangements(draws: Mapping[str, Array], geometry: Geometry, long: bool = Fa
 
 
 def rank_modes(
-    target: Target, draws: Array, arrangement: Array, rng: np.random.Generator, cores: int = 1
+    fitness: Fitness, draws: Array, arrangement: Array, settings: Settings
 ) -> tuple[Array, Array]:
     """Renumber arrangements from the best, and give each chain's clear deficit in log density.
 
@@ -58,14 +69,12 @@ def rank_modes(
         return arrangement, np.zeros(len(draws))
     late = np.linspace(draws.shape[1] // 2, draws.shape[1] - 1, _COMPARED).astype(int)
     cases = [
-        (draws[chain], k)
+        draws[chain, : k + 1]
         for chains in (np.flatnonzero(arrangement == a) for a in np.unique(arrangement))
         for chain, k in zip(cycle(chains), late)
     ]
-    with ThreadPoolExecutor(cores) as pool:
-        found = pool.map(target.fitness, *zip(*cases, strict=True), rng.spawn(len(cases)))
-        fits = np.reshape(list(found), (-1, _COMPARED))
+    fits = np.reshape(settings.map(fitness.score, cases), (-1, _COMPARED))
     mean, error = fits.mean(axis=1), np.sqrt(2 * fits.var(axis=1, ddof=1).mean() / _COMPARED)
     deficit = mean.max() - mean
-    deficit *= deficit > _WORSE + 2 * error
+    deficit *= deficit > fitness.margin + 2 * error
     return np.argsort(np.argsort(-mean))[arrangement], deficit[arrangement]

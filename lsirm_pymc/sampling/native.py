@@ -1,6 +1,7 @@
 """A PyTensor graph as a C function that sampler threads can call without Python."""
 
 import ctypes
+import math
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -11,11 +12,13 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from pytensor.compile.mode import NUMBA, Mode
+from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
@@ -114,3 +117,21 @@ class NativeFunction:
         point, gradient = np.ascontiguousarray(point, float), np.empty(len(point))
         value = self._call(len(point), point.ctypes.data, gradient.ctypes.data, self.table_address)
         return value, gradient
+
+
+def native_function(
+    values: Sequence[Any], shapes: Sequence[tuple[int, ...]], total: Any
+) -> NativeFunction:
+    """Compile a scalar and its gradient, for `values` of these shapes that lie end to end."""
+    total = rewrite_graph(total, include=("canonicalize", "stabilize"))
+    point, pieces, end = pt.dvector("point"), {}, 0
+    for value, shape in zip(values, shapes, strict=True):
+        start, stop = pytensor.shared(end), pytensor.shared(end + math.prod(shape))
+        piece = point[start:stop] if value.ndim else point[start]
+        if value.ndim > 1:
+            piece = piece.reshape([pytensor.shared(length) for length in shape])
+        pieces[value] = value.type.filter_variable(piece)
+        end += math.prod(shape)
+    parts: Any = pt.grad(total, list(values))
+    gradient = pt.concatenate([part.ravel() for part in parts])
+    return NativeFunction(point, *graph_replace([total, gradient], pieces))

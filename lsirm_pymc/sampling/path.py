@@ -1,7 +1,7 @@
 """Path sampling: the slope of log p(y | gamma), from chains in which gamma is held fixed.
 
 The slope at gamma is the posterior mean of d log p(y, parameters | gamma) / d gamma. No chain has
-to cross between spike and slab, so the answer does not depend on where chains start.
+to cross between spike and slab.
 """
 
 import time
@@ -21,7 +21,7 @@ from lsirm_pymc.sampling.warmup import pilot
 
 _FIRST_GRID = (0.0, 0.15, 0.3, 0.45, 0.6, 0.8)
 _NEXT, _MOST_POINTS = 1.27, 26
-_FIRST_DRAWS, _BUDGET = 200, 40_000
+_ROUGH_DRAWS, _FIRST_DRAWS, _BUDGET = 100, 200, 40_000
 _VERDICT_BUDGET = 8000  # for a precise answer that happens to lie near a cut-off
 _COVERED = 8.0  # fall of the log posterior from its peak to the end of the grid
 _LOG_ERROR, _INCLUSION_ERROR = 0.2, 0.005  # either is precise enough
@@ -39,7 +39,7 @@ def _to_extend(curve: Curve) -> list[float]:
 
 def _reach(curve: Curve) -> np.ndarray:
     """Give, at each point, the share of the slab's posterior that lies beyond it."""
-    cut, _ = curve.divide()
+    cut = curve.cut()
     mass = np.where(curve.log_gamma >= cut, curve.log_posterior, -np.inf)
     beyond = np.cumsum(np.exp(mass - mass.max())[::-1])[::-1]
     return np.interp(curve.gamma, np.exp(curve.log_gamma), beyond / beyond[0])
@@ -69,15 +69,20 @@ def _more_draws(curve: Curve, draws: np.ndarray) -> np.ndarray:
     return np.maximum(draws, min(1.6 * draws.sum(), _BUDGET) * need / need.sum()).astype(int)
 
 
-def trace_curve(target: ItemTarget, settings: Settings) -> Curve:
-    """Trace log p(y | gamma) for a spike-and-slab model."""
+def trace_curve(
+    target: ItemTarget, settings: Settings, start: np.ndarray | None = None, rough: bool = False
+) -> Curve:
+    """Trace log p(y | gamma) for a spike-and-slab model.
+
+    Every chain begins at `start`, if that is given, so as to sit in its mode. A `rough` curve has
+    only its shape right, and needs its level from elsewhere.
+    """
     design, index = target.design, target.slices["gamma"].start
     in_own_units = not design.standardised and not design.discrete.all()
     unit = target.y.std() / LOGISTIC_SD if in_own_units else 1.0
     middle = Limit(index, FIXED, np.log(0.5 * unit))
-    starts, draws = pilot(
-        target, replace(settings, chains=2, tune=300, deadline=np.inf, initvals=None), middle
-    )
+    few = replace(settings, chains=2, tune=200 if rough else 300, deadline=np.inf, initvals=None)
+    starts, draws = pilot(target, few, middle, None if start is None else np.array([start] * 2))
     coordinates = Coordinates.plain(target, middle).learned(np.concatenate(draws))
     points: list[GridPoint] = []
     residuals = typical_residuals(target, np.concatenate(draws[:, ::5]))
@@ -86,22 +91,29 @@ def trace_curve(target: ItemTarget, settings: Settings) -> Curve:
         while True:
             for gamma in wanted:
                 below = [point for point in points if point.chain.draws > 0 and point.gamma < gamma]
-                start = below[-1].chain.position if below else starts[len(points) % 2]
+                near = below[-1].chain.position if below else starts[len(points) % 2]
+                near = (
+                    start
+                    if start is not None and np.log(gamma + 1e-9) > start[index] - 0.7
+                    else near
+                )
                 points.append(
-                    GridPoint(gamma, coordinates, residuals, start, _BUDGET, settings.seed())
+                    GridPoint(gamma, coordinates, residuals, near, _BUDGET, settings.seed())
                 )
                 stack.enter_context(points[-1].chain)
             points.sort(key=lambda point: point.gamma)
             chains = [point.chain for point in points]
-            settings.advance(chains, _FIRST_DRAWS, "Weighing the evidence", timed=False)
+            first = _ROUGH_DRAWS if rough else _FIRST_DRAWS
+            settings.advance(chains, first, "Weighing the evidence", timed=False)
             slope, error = np.transpose([point.slope() for point in points])
             grid = np.array([point.gamma for point in points])
             curve = Curve(grid, slope, error, target.description.priors)
-            late, room = time.monotonic() > settings.deadline, _MOST_POINTS - len(points)
-            wanted = (_to_extend(curve) or ([] if late else _to_refine(curve)))[:room]
+            enough = rough or time.monotonic() > settings.deadline
+            room = _MOST_POINTS - len(points)
+            wanted = (_to_extend(curve) or ([] if enough else _to_refine(curve)))[:room]
             if wanted:
                 continue
             counts = np.array([chain.draws for chain in chains])
-            if late or _is_precise(curve, counts.sum()) or counts.sum() > 0.95 * _BUDGET:
+            if enough or _is_precise(curve, counts.sum()) or counts.sum() > 0.95 * _BUDGET:
                 return curve
             settings.advance(chains, _more_draws(curve, counts), "Weighing the evidence")

@@ -1,15 +1,16 @@
 """One run of NUTS: warm up, restart stray chains, and sample until the convergence rule holds."""
 
+import time
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lsirm_pymc.sampling.chain import Chain
+from lsirm_pymc.sampling.chain import Chain, Step
 from lsirm_pymc.sampling.convergence import DIVERGENT_SHARE, RULES, Mixing, mixing
 from lsirm_pymc.sampling.coordinates import Coordinates, Limit
-from lsirm_pymc.sampling.modes import arrangements, rank_modes
+from lsirm_pymc.sampling.modes import Fitness, arrangements, rank_modes
 from lsirm_pymc.sampling.settings import Settings
 from lsirm_pymc.sampling.store import Run, Store
 from lsirm_pymc.sampling.target import Target
@@ -33,22 +34,46 @@ class Schedule(NamedTuple):
 
 
 class Sampler(ExitStack):
-    """The state of one run. Leaving the context stops every chain."""
+    """The state of one run. Leaving the context stops every chain.
 
-    schedule, ranks_modes = Schedule(), True
+    With a `fitness`, chains in a clearly worse arrangement are restarted.
+    """
 
-    def __init__(self, target: Target, settings: Settings, limit: Limit | None) -> None:
+    schedule = Schedule()
+
+    def __init__(
+        self, target: Target, settings: Settings, limit: Limit | None, fitness: Fitness | None
+    ) -> None:
         super().__init__()
+        self.fitness, self.in_time = fitness, True
         self.target, self.settings, self.limit = target, settings, limit
         self.store, self.rule = Store(target, settings), RULES[settings.method]
         self.restarts: list[dict[str, float]] = []
         self.tune, self.accept = split_tune(settings.tune)[2], settings.target_accept
 
+    def between(self, number: int, position: Array) -> Step | None:
+        """Give the step that follows each iteration of a chain which starts at `position`."""
+        return None
+
+    def has_parted(self) -> bool:
+        """Tell whether the draws so far should be sampled again, as two modes."""
+        return False
+
+    def adapt(self, have: int) -> None:
+        """Adjust those steps, given this many draws of each chain."""
+
     def start(self, number: int, position: Array) -> Chain:
-        settings, keep = self.settings, partial(self.store.keep, number)
-        most, accept = settings.draws or self.schedule.most, self.accept
+        keep = partial(self.store.keep, number)
+        most, between = self.settings.draws or self.schedule.most, self.between(number, position)
         chain = Chain(
-            self.coordinates, position, keep, self.tune, most, settings.seed(), target_accept=accept
+            self.coordinates,
+            position,
+            keep,
+            self.tune,
+            most,
+            self.settings.seed(),
+            between,
+            target_accept=self.accept,
         )
         return self.enter_context(chain)
 
@@ -59,9 +84,9 @@ class Sampler(ExitStack):
         mode = arrangements(invariants, self.target.geometry, after >= self.schedule.modes_after)
         rng = self.settings.rng
         starts: dict[int, Array] = {}
-        if not self.ranks_modes:
+        if self.fitness is None:
             return mode, starts
-        mode, deficit = rank_modes(self.target, whole, mode, rng, self.settings.cores)
+        mode, deficit = rank_modes(self.fitness, whole, mode, self.settings)
         if len(self.restarts) < 2 * self.settings.chains:
             for number in np.flatnonzero(deficit).tolist():
                 donor = whole[rng.choice(np.flatnonzero(mode == 0))]
@@ -76,10 +101,15 @@ class Sampler(ExitStack):
             starts = self.strays(self.target.invariants(draws), draws, 0)[1]
             settled = [number for number in range(len(draws)) if number not in starts]
             self.coordinates = self.coordinates.learned(np.concatenate(draws[settled]))
-            self.chains = [self.start(k, starts.get(k, x)) for k, x in enumerate(positions)]
+            positions = np.array([starts.get(k, x) for k, x in enumerate(positions)])
+        return self.tuned(positions)
+
+    def tuned(self, positions: Array) -> bool:
+        """Start the chains and tune them. If time runs out, start them again with little tuning."""
+        if time.monotonic() < self.settings.deadline:
+            self.chains = [self.start(k, x) for k, x in enumerate(positions)]
             if self.settings.advance(self.chains, 0, "Tuning"):
                 return True
-            positions = np.array([chain.position for chain in self.chains])
         self.tune = _HURRIED_TUNE
         self.chains = [self.start(k, x) for k, x in enumerate(positions)]
         return False
@@ -102,7 +132,8 @@ class Sampler(ExitStack):
     def sample(self, in_time: bool) -> Run:
         settings, schedule, store = self.settings, self.schedule, self.store
         most = settings.draws or schedule.most
-        have, want, apart_before = 0, min(schedule.first_look, most), False
+        have = max(min(chain.draws for chain in self.chains), 0)
+        want, apart_before = max(have, min(schedule.first_look, most)), False
         while True:
             store.make_room(have, want)
             in_time = settings.advance(self.chains, want, "Sampling") and in_time
@@ -123,13 +154,15 @@ class Sampler(ExitStack):
                 found = mixing(invariants, self.target.geometry, None if late else self.rule)
                 if not found.problems(self.rule):
                     return self.result(have, np.zeros_like(mode), "converged", found)
-                if mode.any() and apart_before and have >= schedule.modes_after:
+                lasting = mode.any() and apart_before and have >= schedule.modes_after
+                if lasting or self.has_parted():
                     return self.result(have, mode, "modes")
                 apart_before = bool(mode.any())
                 if late and found.shortfall(self.rule) > 2 * most / have:
                     return self.result(have, mode, "stalled")
             if have == most:
                 return self.result(have, mode, "draws" if settings.draws else "cap")
+            self.adapt(have)
             longer = max(schedule.first_check, int(round(_GROWTH * have, -1)))
             want = settings.draws or min(most, longer)
 
@@ -146,15 +179,29 @@ class Sampler(ExitStack):
         draws = store.draws.first(have), store.whole.first(have), store.whole.thin // thin
         return Run(*draws, kept, mode, thin, stopped, self.restarts, found)
 
+    def begin(self, draws: int) -> None:
+        """Warm up, and take the first few draws."""
+        self.in_time = self.warm_up()
+        draws = min(draws, self.settings.draws or draws)
+        for want in (min(draws, self.schedule.first_look), draws):
+            self.in_time = self.settings.advance(self.chains, want, "Sampling") and self.in_time
+            if self.in_time and want < draws:
+                self.adapt(want)
+
     def run(self) -> Run:
-        run = self.sample(self.warm_up())
+        self.begin(0)
+        return self.finish()
+
+    def finish(self) -> Run:
+        """Sample on from `begin` to the end."""
+        run = self.sample(self.in_time)
         while self.retune(run):
             careful = self.sample(True)
             run = run if careful.stopped == "max_time" else careful
         return run
 
 
-def sample(target: Target, settings: Settings, limit: Limit | None = None) -> Run:
+def sample(target: Target, settings: Settings, limit: Limit | None, fitness: Fitness | None) -> Run:
     """Sample `target`, with one scalar held within `limit` if that is given."""
-    with Sampler(target, settings, limit) as sampler:
+    with Sampler(target, settings, limit, fitness) as sampler:
         return sampler.run()

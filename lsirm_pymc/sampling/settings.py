@@ -1,7 +1,9 @@
 """How long and how wide to sample, and the progress bar."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,17 @@ class Settings:
     def seed(self) -> int:
         """Draw the seed of one chain."""
         return int(self.rng.integers(2**62))
+
+    def with_share(self, share: float) -> "Settings":
+        """Allow a share of the time that is left."""
+        now = time.monotonic()
+        return replace(self, deadline=now + share * (self.deadline - now))
+
+    def map[T, R](self, work: Callable[[T, np.random.Generator], R], tasks: Iterable[T]) -> list[R]:
+        """Do tasks on all cores, each with a generator of its own."""
+        listed = list(tasks)
+        with ThreadPoolExecutor(self.cores) as pool:
+            return list(pool.map(work, listed, self.rng.spawn(len(listed))))
 
     def advance(self, chains: Sequence[Chain], draws: Any, doing: str, timed: bool = True) -> bool:
         """Bring the chains to `draws` draws. False if they were `timed` and time ran out."""

@@ -20,7 +20,7 @@ from lsirm_pymc.sampling.items import ItemTarget
 
 type Array = np.ndarray
 
-_ZERO = 1e-4  # stands for gamma = 0, as the sampler works with its log
+ZERO = 1e-4  # stands for gamma = 0, as the sampler works with its log
 _TUNE, _ACCEPT = 100, 0.7
 _BATCH = 25
 
@@ -87,7 +87,7 @@ class GridPoint:
     ) -> None:
         self.gamma, self._residuals = gamma, residuals
         self._target: Any = coordinates.target
-        self._limit = Limit(self._target.slices["gamma"].start, FIXED, np.log(max(gamma, _ZERO)))
+        self._limit = Limit(self._target.slices["gamma"].start, FIXED, np.log(max(gamma, ZERO)))
         self._coordinates = replace(coordinates, limit=self._limit)
         self._waiting: list[Array] = []
         self._rows: list[Array] = []

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.mode import Mode
-from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
+from pytensor.graph import ancestors, vectorize_graph
 
 from lsirm_pymc.likelihood.distribution import ItemResponse
 from lsirm_pymc.likelihood.fused import fused_log_likelihood
@@ -21,7 +21,7 @@ from lsirm_pymc.models.description import described, variables_of
 from lsirm_pymc.models.parts import is_population
 from lsirm_pymc.sampling.convergence import Geometry
 from lsirm_pymc.sampling.jax_density import JaxFunction
-from lsirm_pymc.sampling.native import NativeFunction
+from lsirm_pymc.sampling.native import NativeFunction, native_function
 
 # For graphs that run a few times, where compiling would cost more than it saves.
 INTERPRETED = Mode("py", "fast_compile")
@@ -71,7 +71,7 @@ class Target:
         self.inputs: dict[
             str, Any
         ] = {}  # stored with the draws, whether the model names them or not
-        self._plans, self._interpreter = dict[Any, tuple[Any, ...]](), Lock()
+        self._plans, self.interpreter = dict[Any, tuple[Any, ...]](), Lock()
         self.input_dims: dict[str, tuple[str, ...]] = {}
 
         def is_thinned(rv: Any) -> bool:
@@ -101,16 +101,11 @@ class Target:
         """The variables on which convergence is judged."""
         return self.population()
 
-    def fitness(self, chain: np.ndarray, draw: int, rng: np.random.Generator) -> float:
-        """Score one of a chain's draws, on the scale of log density, to compare arrangements."""
-        return self.density(chain[draw])[0]
+    def align(self, run: Any, like: Any = None) -> bool:
+        """Align a run's draws in place, and turn them towards an aligned run if one is given.
 
-    def part(self, size: int, rng: np.random.Generator) -> "Target | None":
-        """Make the same model for so few persons that it has about `size` parameters, if it can."""
-        return None
-
-    def align(self, run: Any) -> bool:
-        """Align a run's draws in place. False if there is nothing that may be aligned."""
+        False if there is nothing that may be aligned.
+        """
         return False
 
     def relabelled(self, posterior: xr.Dataset, mode: np.ndarray) -> xr.Dataset:
@@ -186,20 +181,7 @@ class Target:
         total = sum(map(self._fused_term, fused), total)
         if self.backend == "jax":
             return JaxFunction(self._values, list(self.shapes.values()), total)
-        total = rewrite_graph(total, include=("canonicalize", "stabilize"))
-
-        point, pieces = pt.dvector("point"), {}
-        for value, name in zip(self._values, self.shapes, strict=True):
-            start, stop = (
-                pytensor.shared(k) for k in (self.slices[name].start, self.slices[name].stop)
-            )
-            piece = point[start:stop] if value.ndim else point[start]
-            if value.ndim > 1:
-                piece = piece.reshape([pytensor.shared(length) for length in self.shapes[name]])
-            pieces[value] = value.type.filter_variable(piece)
-        parts: Any = pt.grad(total, self._values)
-        gradient = pt.concatenate([part.ravel() for part in parts])
-        return NativeFunction(point, *graph_replace([total, gradient], pieces))
+        return native_function(self._values, list(self.shapes.values()), total)
 
     def log_jacobian(self, flat: np.ndarray) -> np.ndarray | float:
         """Compute what the sampler's scale adds to the log density of (chain, draw) vectors."""
@@ -212,7 +194,7 @@ class Target:
 
     def evaluate(self, flat: np.ndarray, variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Compute model variables for each of the (chain, draw) vectors in `flat`."""
-        with self._interpreter:
+        with self.interpreter:
             if (key := tuple(variables.items())) not in self._plans:
                 self._plans[key] = self._plan(variables)
             free, derived, needed, function = self._plans[key]

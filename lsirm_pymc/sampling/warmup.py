@@ -42,13 +42,16 @@ def starting_points(target: Target, settings: Settings) -> np.ndarray:
     return starts
 
 
-def pilot(target: Target, settings: Settings, limit: Limit | None) -> tuple[np.ndarray, np.ndarray]:
+def pilot(
+    target: Target, settings: Settings, limit: Limit | None, starts: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Run short chains. Return where they stand, and their (chain, draw, coordinate) draws.
 
     There are no draws if time ran out.
     """
     tune, length, _ = split_tune(settings.tune)
     draws = np.empty((settings.chains, length, target.size))
+    starts = starting_points(target, settings) if starts is None else starts
     plain = Coordinates.plain(target, limit)
     with ExitStack() as stack:
         chains = [
@@ -63,7 +66,7 @@ def pilot(target: Target, settings: Settings, limit: Limit | None) -> tuple[np.n
                     maxdepth=_PILOT_DEPTH,
                 )
             )
-            for start, store in zip(starting_points(target, settings), draws, strict=True)
+            for start, store in zip(starts, draws, strict=True)
         ]
         finished = settings.advance(chains, length, "Finding the map")
     return np.array([chain.position for chain in chains]), draws if finished else draws[:, :0]

@@ -30,9 +30,15 @@ NUMPY = _functions(
     sigmoid=special.expit,
     logsumexp=special.logsumexp,
     erfinv=special.erfinv,
+    cholesky=np.linalg.cholesky,
 )
 GRAPH = _functions(
-    pt, softplus=pt.softplus, sigmoid=pt.sigmoid, logsumexp=pt.logsumexp, erfinv=pt.erfinv
+    pt,
+    softplus=pt.softplus,
+    sigmoid=pt.sigmoid,
+    logsumexp=pt.logsumexp,
+    erfinv=pt.erfinv,
+    cholesky=pt.linalg.cholesky,
 )
 
 

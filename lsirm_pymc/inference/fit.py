@@ -9,58 +9,43 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from lsirm_pymc.errors import FitWarning, warn
-from lsirm_pymc.sampling import approximate, assemble
+from lsirm_pymc.inference import approximate
+from lsirm_pymc.inference.routes import sample_target
+from lsirm_pymc.sampling import assemble
 from lsirm_pymc.sampling.convergence import RULES
-from lsirm_pymc.sampling.coordinates import ABOVE, BELOW, Limit
 from lsirm_pymc.sampling.diagnosis import Diagnosis, judge
-from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.path import trace_curve
-from lsirm_pymc.sampling.run import sample
 from lsirm_pymc.sampling.settings import Settings
-from lsirm_pymc.sampling.store import Run, rooms
+from lsirm_pymc.sampling.store import rooms
 from lsirm_pymc.sampling.target import Target, target_of
 
-_NEGLIGIBLE = 1e-4  # posterior mass that would not earn one draw
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n}/{total} iterations [{elapsed}]"
 
 
-def _sides(target: ItemTarget, settings: Settings) -> tuple[dict[str, Run], float, xr.Dataset]:
-    """Trace the curve, then sample the slab side and, unless it is negligible, the spike side."""
-    rooms(target, settings, copies=3)
-    curve = trace_curve(target, settings)
-    (cut, weight), index = curve.divide(), target.slices["gamma"].start
-    if weight > 1 - _NEGLIGIBLE:
-        runs = {"posterior": sample(target, settings, Limit(index, ABOVE, cut))}
-    else:
-        halfway = replace(settings, deadline=(time.monotonic() + settings.deadline) / 2)
-        runs = {
-            "slab": sample(target, halfway, Limit(index, ABOVE, cut)),
-            "spike": sample(target, settings, Limit(index, BELOW, cut)),
-        }
-    return runs, weight, assemble.curve_group(curve)
+def progress(shown: bool) -> tqdm:
+    """Make the progress bar."""
+    return tqdm(desc="Compiling", total=1, bar_format=_BAR, disable=not shown, mininterval=0.5)
 
 
 def fit_target(
     target: Target, settings: Settings, seed: Any = None
 ) -> tuple[xr.DataTree, Diagnosis]:
     """Sample, align and assemble."""
-    groups, weight, started = {}, 1.0, time.monotonic()
-    if settings.method == "approximate":
-        with approximate.ApproximateSampler(target, settings, None) as sampler:
-            runs = {"posterior": sampler.run()}
-    elif isinstance(target, ItemTarget) and target.spike_slab:
-        runs, weight, groups["evidence"] = _sides(target, settings)
+    started = time.monotonic()
+    with threadpool_limits(1):  # chains fill the cores, and rounding must not depend on them
+        sampled = sample_target(target, settings)
+    seconds, runs = time.monotonic() - started, sampled.runs
+    main, *others = runs.values()
+    aligned = all([target.align(main), *(target.align(run, main) for run in others)])
+    if others:
+        groups = assemble.mixed_groups(target, runs, sampled.weights, settings.rng)
     else:
-        runs = {"posterior": sample(target, settings)}
-    seconds, main = time.monotonic() - started, next(iter(runs.values()))
-    aligned = all([target.align(run) for run in runs.values()])
-    if len(runs) == 1:
-        groups |= assemble.groups_of(target, main)
-    else:
-        groups |= assemble.mixed_groups(target, runs["slab"], runs["spike"], weight, settings.rng)
+        groups = assemble.groups_of(target, main)
+    if sampled.curve:
+        groups["evidence"] = assemble.curve_group(sampled.curve)
     record = {
         "method": settings.method,
         "backend": target.backend,
@@ -73,6 +58,7 @@ def fit_target(
         "stopped": min((run.stopped for run in runs.values()), key="converged".__eq__),
         "restarts": [restart for run in runs.values() for restart in run.restarts],
         "monitored": list(target.monitored),
+        "search": sampled.search,
     }
     diagnosis = judge(groups, record, {name: run.mixing for name, run in runs.items()})
     return assemble.tree(target, groups, record | {"converged": diagnosis.ok}), diagnosis
@@ -111,6 +97,9 @@ def fit(
 ) -> xr.DataTree:
     """Sample a model, by default with NUTS on the fused likelihood; align and diagnose it.
 
+    A map can have several modes. They are searched for, and all but the lightest 5% of the
+    posterior are sampled, each by itself, and mixed by weight; see `modes`.
+
     Parameters
     ----------
     model : pymc.Model
@@ -129,13 +118,14 @@ def fit(
         Chains that run at once; by default as many as there are cores. Draws do not depend on it.
     max_time : float, optional
         Seconds after which to stop and return the draws so far. Compiling, the few iterations that
-        give a first result, and a spike-and-slab fit's first pass over its grid are not cut short.
+        give a first result, a first weighing of the modes, and a spike-and-slab fit's first pass
+        over its grid are not cut short.
     random_seed : int or Generator, optional
     progressbar : bool
     target_accept : float
         Raise it if there are divergences.
     initvals : dict, or list of one for each chain, optional
-        Starting values of free variables.
+        Starting values of free variables. Where modes are searched for, they join its starts.
     backend : {"numba", "jax"}
         ``"jax"`` computes gradients from the model's plain graph, on a GPU if JAX has one.
 
@@ -180,9 +170,7 @@ def fit(
         initvals=initvals,
     )
     rooms(target, settings)
-    with tqdm(
-        desc="Compiling", total=1, bar_format=_BAR, disable=not progressbar, mininterval=0.5
-    ) as bar:
+    with progress(progressbar) as bar:
         _ = target.density
         idata, diagnosis = fit_target(target, replace(settings, bar=bar), seed)
     if not diagnosis.ok:

@@ -1,0 +1,51 @@
+"""Whether the 2PL's slopes have taken on the structure that belongs on the map."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from lsirm_pymc.analysis.clusters import bearings
+from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.errors import listing
+
+type Array = np.ndarray
+
+_NEIGHBOURS, _FEWEST_ITEMS = 3, 10
+_PERMUTATIONS, _LEVEL = 999, 0.01
+_SMALLEST_SD = 0.3  # of the part of the log slopes that neighbours share
+
+
+def shared_by_neighbours(log_slopes: Array, positions: Array) -> tuple[float, float]:
+    """Give the SD of what neighbouring items' log slopes share, and its permutation p-value."""
+    neighbours = KDTree(positions).query(positions, _NEIGHBOURS + 1)[1][:, 1:]
+
+    def covariance(values: Array) -> float:
+        return float(np.mean(values[:, None] * values[neighbours]))
+
+    centred, rng = log_slopes - log_slopes.mean(), np.random.default_rng(0)
+    observed = covariance(centred)
+    by_chance = [covariance(rng.permutation(centred)) for _ in range(_PERMUTATIONS)]
+    p_value = (1 + np.sum(np.greater_equal(by_chance, observed))) / (1 + _PERMUTATIONS)
+    return float(np.sqrt(max(observed, 0))), float(p_value)
+
+
+def slope_structure(fit: Fit) -> str | None:
+    """Say so if items that lie together on the map have alike slopes, which differ greatly."""
+    placed = fit.placed_items
+    if "alpha" not in fit or "w" not in fit or len(placed) < _FEWEST_ITEMS:
+        return None
+    log_slopes = np.log(fit["alpha"]).mean(axis=0)[placed]
+    traits = np.array([fit.trait_of(item) for item in placed])
+    for trait in np.unique(traits):  # declared traits may differ in their slopes
+        log_slopes[traits == trait] -= log_slopes[traits == trait].mean()
+    sd, p_value = shared_by_neighbours(log_slopes, bearings(fit["w"].mean(axis=0)[placed]))
+    if sd < _SMALLEST_SD or p_value > _LEVEL:
+        return None
+    order = np.argsort(log_slopes)
+    count = min(len(order) // 4, 6)
+    steep, flat = (fit.data.items[np.sort(placed[x])] for x in (order[-count:], order[:count]))
+    return (
+        "The slopes have taken on structure: items that lie together on the map have alike slopes, "
+        f"steepest for {listing(steep)} and flattest for {listing(flat)}. So theta is less a trait "
+        "that all items share than one more axis, which the map does not draw. The 1PL (lsirm1pl) "
+        "keeps all such structure on the map."
+    )

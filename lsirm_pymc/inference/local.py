@@ -1,0 +1,50 @@
+"""The marginal posterior near one mode, in the coordinates that suit it."""
+
+import numpy as np
+
+from lsirm_pymc.inference.marginal import MarginalPosterior
+from lsirm_pymc.inference.orientation import Orientation
+from lsirm_pymc.inference.standardise import Layout, cross_fitted
+from lsirm_pymc.kernel.quadrature import TYPICAL, Quadrature, evenly_spaced
+
+type Array = np.ndarray
+
+_MOST_DRAWS, _FEWEST_DRAWS, _MOST_NUMBERS = 4000, 200, 5_000_000
+
+
+class LocalPosterior:
+    """What `draws` of one mode, one to a row and in their order, tell of its shape.
+
+    Attributes
+    ----------
+    folds : ndarray
+        The draws as wide points, by fold.
+    standardisers : list of Standardiser
+        One for each fold, fitted without it.
+    typical : list of ItemSide
+        A few of the draws.
+    """
+
+    def __init__(
+        self, posterior: MarginalPosterior, draws: Array, rng: np.random.Generator
+    ) -> None:
+        self.posterior, target = posterior, posterior.target
+        most = np.clip(_MOST_NUMBERS // target.n_shared, _FEWEST_DRAWS, _MOST_DRAWS)
+        wide = np.array(draws[:: -(-len(draws) // most), : target.n_shared], float)
+        if "w" in target.shapes:
+            w = target.view(wide, "w")
+            self.orientation = Orientation(w)
+            w[:] = self.orientation.widened(w, rng)
+        self.folds, self.standardisers = cross_fitted(wide, Layout.of(target, posterior.names))
+        some = wide[evenly_spaced(len(wide), TYPICAL)]
+        self.typical = list(posterior.sides(self.narrowed(some)[0]))
+        self.quadrature = Quadrature(posterior.likelihood, self.typical, rng)
+
+    def narrowed(self, wide: Array) -> tuple[Array, Array]:
+        """Give the aligned point of each wide one, and the log of the factor on its density."""
+        if "w" not in self.posterior.target.shapes:
+            return wide, np.zeros(len(wide))
+        points = wide.copy()
+        w = self.posterior.target.view(points, "w")
+        w[:], log_factor = self.orientation.narrowed(w)
+        return points, log_factor

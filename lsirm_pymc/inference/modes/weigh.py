@@ -1,0 +1,204 @@
+"""From candidate modes to sampled modes with their masses."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lsirm_pymc.inference.approximate import ApproximateSampler
+from lsirm_pymc.inference.local import LocalPosterior
+from lsirm_pymc.inference.modes.bridge import Estimate
+from lsirm_pymc.inference.modes.mass import Mass
+from lsirm_pymc.inference.modes.regions import Allows, Regions, everywhere
+from lsirm_pymc.inference.modes.sampler import ModeSampler
+from lsirm_pymc.inference.modes.search import Candidate
+from lsirm_pymc.inference.modes.visits import Explorer
+from lsirm_pymc.sampling.coordinates import Limit
+from lsirm_pymc.sampling.settings import Settings
+from lsirm_pymc.sampling.store import Run
+
+type Array = np.ndarray
+type _Shaped = tuple[Candidate, LocalPosterior]
+
+NEGLIGIBLE = 0.05  # the lightest modes are dropped while together they hold less than this
+
+_LANGEVIN_ERROR = 1.2  # what the bias of Langevin draws adds to the error of a log mass
+_ROUGH_NOISE, _FINE_NOISE = 3.0, 1.5
+_PRECISE = 0.4  # the error of a log mass, when modes share the posterior
+_TRIAL_DRAWS, _FEWEST_TO_WEIGH = 200, 400  # for each chain; and of all chains
+_FLEETING = 0.03  # the share of iterations that leave a region, past which it holds no mode
+_MOST_PARTINGS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """The sampled modes, heaviest first, with their log masses; and those of the dropped ones.
+
+    `measures` can make the masses more precise.
+    """
+
+    runs: list[Run]
+    measures: list[Mass]
+    dropped: list[Estimate]
+
+    @property
+    def masses(self) -> list[Estimate]:
+        """The log mass of each sampled mode."""
+        return [measure.estimate for measure in self.measures]
+
+    def total(self) -> Estimate:
+        """Give the log mass of all sampled modes together."""
+        values, errors = np.transpose(self.masses)
+        total = logsumexp(values)
+        return Estimate(float(total), float(np.linalg.norm(np.exp(values - total) * errors)))
+
+
+def _may_count(masses: Sequence[Estimate], errors: float) -> Array:
+    """Tell which modes would not be negligible if this many errors went their way."""
+    value, error = np.transpose(masses)
+    best = value.argmax()
+    hoped = np.minimum(value + errors * np.hypot(error, error[best]), value[best])
+    lightest_first = np.argsort(value)
+    counts = np.empty(len(value), bool)
+    counts[lightest_first] = (
+        np.cumsum(np.exp(hoped - logsumexp(value))[lightest_first]) >= NEGLIGIBLE
+    )
+    counts[best] = True
+    return counts
+
+
+def _kept[T](things: Sequence[T], masses: list[Estimate], errors: float) -> list[T]:
+    """List, heaviest first, the things whose mass may count."""
+    counts = _may_count(masses, errors)
+    return [things[k] for k in np.argsort([-mass.value for mass in masses]) if counts[k]]
+
+
+def _dropped(masses: list[Estimate], errors: float) -> list[Estimate]:
+    return [
+        mass for mass, stays in zip(masses, _may_count(masses, errors), strict=True) if not stays
+    ]
+
+
+def _mass(sampler: ModeSampler, points: Array, noise: float) -> Mass:
+    """Weigh a mode by its draws from NUTS or, if those are too few, by its Langevin draws."""
+    settings, draws = sampler.settings, np.concatenate(points)
+    if len(draws) < _FEWEST_TO_WEIGH:
+        return Mass(sampler.local, sampler.allows, _ROUGH_NOISE, settings, _LANGEVIN_ERROR)
+    local = LocalPosterior(sampler.local.posterior, draws, settings.rng)
+    return Mass(local, sampler.allows, noise, settings)
+
+
+class _Weighing:
+    """The modes sampled so far, and the masses of those that were dropped."""
+
+    def __init__(self, explorer: Explorer, limit: Limit | None) -> None:
+        self.explorer, self.limit = explorer, limit
+        self.sampled: list[tuple[Run, Mass]] = []
+        self.dropped: list[Estimate] = []
+
+    def without_hopeless(
+        self, candidates: list[Candidate], allowed: Allows, settings: Settings
+    ) -> list[_Shaped]:
+        """Weigh candidates by their Langevin draws, and set aside those that are far behind."""
+        posterior = self.explorer.posterior
+        shaped = [(x, LocalPosterior(posterior, x.points, settings.rng)) for x in candidates]
+        if len(shaped) == 1:
+            return shaped
+        measures = (Mass(x, allowed, _ROUGH_NOISE, settings, _LANGEVIN_ERROR) for _, x in shaped)
+        masses = [measure.estimate for measure in measures]
+        self.dropped += _dropped(masses, errors=2)
+        return _kept(shaped, masses, errors=2)
+
+    def without_negligible(self, samplers: list[ModeSampler]) -> list[ModeSampler]:
+        """Weigh modes by their trial draws, and set aside those that are negligible."""
+        measures = [_mass(sampler, sampler.points(), _ROUGH_NOISE) for sampler in samplers]
+        for _ in range(3):
+            masses = [measure.estimate for measure in measures]
+            in_doubt = _may_count(masses, 2) & ~_may_count(masses, -1)
+            if in_doubt.any():
+                in_doubt[np.argmax([mass.value for mass in masses])] = True
+            for k in np.flatnonzero(in_doubt):
+                measures[k].refine()
+        masses = [measure.estimate for measure in measures]
+        self.dropped += _dropped(masses, errors=0.5)
+        return _kept(samplers, masses, errors=0.5)
+
+    def sample(
+        self, shaped: list[_Shaped], allowed: Allows, settings: Settings, parted: int
+    ) -> None:
+        """Share out the allowed points among candidates, and sample those that count.
+
+        These points come of parting a mode so many times.
+        """
+        regions = Regions(self.explorer.target, [x.points for x, _ in shaped], allowed)
+        may_part = parted < _MOST_PARTINGS
+        with ExitStack() as stack:
+            samplers = []
+            for k, (candidate, local) in enumerate(shaped):
+                allows = partial(regions.holds, k)
+                sampler = ModeSampler(
+                    self.explorer, settings, candidate, local, allows, self.limit, may_part
+                )
+                samplers.append(stack.enter_context(sampler))
+                sampler.begin(_TRIAL_DRAWS if len(shaped) > 1 else 0)
+
+            if len(samplers) > 1:
+                crossings = [sampler.crossings() for sampler in samplers]
+                if max(crossings) > _FLEETING:
+                    # Chains keep leaving that region, so it is a part of the mode they leave for.
+                    stack.close()
+                    lasting = [x for k, x in enumerate(shaped) if k != np.argmax(crossings)]
+                    return self.sample(lasting, allowed, settings, parted)
+                samplers = self.without_negligible(samplers)
+
+            for k, sampler in enumerate(samplers):
+                sampler.settings = settings.with_share(1 / (len(samplers) - k))
+                self._finish(sampler, parted)
+
+    def _finish(self, sampler: ModeSampler, parted: int) -> None:
+        run, settings = sampler.finish(), sampler.settings
+        if parts := sampler.parts(run):
+            posterior = self.explorer.posterior
+            shaped = [(x, LocalPosterior(posterior, x.points, settings.rng)) for x in parts]
+            self.sample(shaped, sampler.allows, settings, parted + 1)
+        else:
+            points = run.draws[..., : sampler.target.n_shared]
+            self.sampled.append((run, _mass(sampler, points, _FINE_NOISE)))
+
+    def modes(self, deadline: float) -> Modes:
+        """Make the masses precise, and drop any mode that its full run shows to be negligible."""
+        for _, measure in self.sampled:
+            measure.refine_to(_PRECISE if len(self.sampled) > 1 else 1.0, deadline)
+        masses = [measure.estimate for _, measure in self.sampled]
+        runs, measures = zip(*_kept(self.sampled, masses, errors=0), strict=True)
+        dropped = sorted(self.dropped + _dropped(masses, errors=0), reverse=True)
+        return Modes(list(runs), list(measures), dropped)
+
+
+def sample_modes(
+    explorer: Explorer, candidates: list[Candidate], limit: Limit | None, settings: Settings
+) -> Modes:
+    """Drop the negligible candidates, sample the others by NUTS, and weigh them.
+
+    Modes between which chains cross freely are joined, and one whose draws part is divided.
+    """
+    weighing, allowed = _Weighing(explorer, limit), limit.allows if limit else everywhere
+    weighing.sample(weighing.without_hopeless(candidates, allowed, settings), allowed, settings, 0)
+    return weighing.modes(settings.deadline)
+
+
+def approximate_modes(explorer: Explorer, candidates: list[Candidate], settings: Settings) -> Modes:
+    """Weigh the candidates by their Langevin draws, and go on with Langevin in those that count."""
+    weighing = _Weighing(explorer, None)
+    shaped = weighing.without_hopeless(candidates, everywhere, settings)
+    regions = Regions(explorer.target, [x.points for x, _ in shaped], everywhere)
+    for k, (candidate, local) in enumerate(shaped):
+        share = settings.with_share(1 / (len(shaped) - k))
+        with ApproximateSampler(explorer.target, share, candidate.starts) as sampler:
+            run = sampler.run()
+        mass = Mass(local, partial(regions.holds, k), _ROUGH_NOISE, settings, _LANGEVIN_ERROR)
+        weighing.sampled.append((run, mass))
+    return weighing.modes(settings.deadline)
