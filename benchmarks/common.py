@@ -86,6 +86,7 @@ def in_parallel(run: Callable[[Any], dict[str, Any]], cases: Sequence[Any]) -> p
     jobs, rows = int(os.environ.get("LSIRM_JOBS", os.cpu_count() or 1)), []
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
         for row in pool.map(run, cases):
-            print(row, file=sys.stderr, flush=True)
+            brief = {name: x for name, x in row.items() if not isinstance(x, np.ndarray)}
+            print(brief, file=sys.stderr, flush=True)
             rows.append(row)
     return pd.DataFrame(rows)

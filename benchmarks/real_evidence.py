@@ -10,7 +10,7 @@ import lsirm_pymc as lp
 
 # (file, model, priors, seed, gamma at the start); "filled" scores gaps as wrong.
 CASES = [
-    *[("g308", "lsirm1pl", "lsirm12pl", seed, (0.03, 1.5)[seed % 2]) for seed in range(1, 6)],
+    *[("g308", "lsirm1pl", "lsirm12pl", 101 * k, (0.03, 1.5)[k % 2]) for k in range(1, 21)],
     ("credential_700x40", "lsirm1pl", "lsirm12pl", 1, 1.0),
     ("credential_700x40 filled", "lsirm1pl", "lsirm12pl", 1, 1.0),
     *[
@@ -21,15 +21,13 @@ CASES = [
 
 
 def weigh(case: tuple[str, str, str | None, int, float]) -> dict[str, Any]:
-    """Fit one case. The evidence does not depend on the number of posterior draws, so few do."""
+    """Fit one case."""
     name, model, priors, seed, start = case
     table, began = pd.read_csv(shared(f"data/{name.split()[0]}.csv")), time.perf_counter()
     built = lp.zoo[model](
         table.fillna(0) if "filled" in name else table, gamma="spike_slab", priors=priors
     )
-    found = lp.evidence(
-        quiet_fit(built, seed, draws=100, tune=100, chains=2, initvals={"gamma": start})
-    )
+    found = lp.evidence(quiet_fit(built, seed, initvals={"gamma": start}))
     curve = found.curve["log_likelihood"]
     return {
         "data": name,
@@ -37,8 +35,8 @@ def weigh(case: tuple[str, str, str | None, int, float]) -> dict[str, Any]:
         "priors": priors or "default",
         "seed": seed,
         "inclusion": round(found.inclusion_probability, 3),
-        "mcse": round(found.mcse, 3),
-        "log_bayes_factor": round(found.log_bayes_factor, 1),
+        "log_bayes_factor": round(found.log_bayes_factor, 2),
+        "mcse": round(found.log_bayes_factor_mcse, 2),
         "valley": round(float(curve[: curve.idxmax() + 1].min()), 1),
         "verdict": found.verdict,
         "seconds": round(time.perf_counter() - began),
@@ -46,4 +44,10 @@ def weigh(case: tuple[str, str, str | None, int, float]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(in_parallel(weigh, CASES).to_string(index=False))
+    rows = in_parallel(weigh, CASES)
+    print(rows.to_string(index=False))
+    seeds = rows.query("data == 'g308' and priors == 'lsirm12pl'")
+    print(
+        f"g308: mean {seeds['log_bayes_factor'].mean():.2f}, SD over seeds "
+        f"{seeds['log_bayes_factor'].std():.2f}, RMS error {(seeds['mcse'] ** 2).mean() ** 0.5:.2f}"
+    )

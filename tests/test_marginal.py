@@ -11,7 +11,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.inference.collapsed import CollapsedStep
+from lsirm_pymc.inference.collapsed import Reflections, collapsed_step
+from lsirm_pymc.inference.hamiltonian import NODES, Hamiltonian
 from lsirm_pymc.inference.local import LocalPosterior
 from lsirm_pymc.inference.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.regions import everywhere, features
@@ -147,12 +148,15 @@ def test_collapsed_steps_alone_sample_the_posterior():
         target.unconstrained(name, by_nuts[name].values).reshape(3000, -1) for name in target.shapes
     ]
     whole = np.hstack(free)
-    step = CollapsedStep(LocalPosterior(MarginalPosterior(target), whole, rng), everywhere, rng)
+    local = LocalPosterior(MarginalPosterior(target), whole, rng)
+    hamiltonian, reflections = Hamiltonian(local, everywhere), Reflections(local, everywhere, rng)
     draws = [whole[0]]
-    for _ in range(1200):
-        draws.append(step(draws[-1], with_items=True))
+    for _ in range(700):
+        draws.append(collapsed_step(local, draws[-1], hamiltonian, NODES, rng))
+        draws.append(collapsed_step(local, draws[-1], reflections, 32, rng))
     ours, theirs = np.array(draws)[None, 100:], whole.reshape(2, 1500, -1)
-    assert np.mean(np.diff(target.view(ours, "gamma")) != 0) > 0.5
+    moved = ~np.isclose(np.diff(target.view(ours, "gamma")[0]), 0)
+    assert moved[::2].mean() > 0.5 and moved[1::2].mean() > 0.5
 
     def summaries(x):
         sizes = [(target.view(x, name) ** 2).mean(axis=(-1, -2))[..., None] for name in "zw"]

@@ -32,13 +32,19 @@ class LocalPosterior:
         most = np.clip(_MOST_NUMBERS // target.n_shared, _FEWEST_DRAWS, _MOST_DRAWS)
         wide = np.array(draws[:: -(-len(draws) // most), : target.n_shared], float)
         if "w" in target.shapes:
-            w = target.view(wide, "w")
-            self.orientation = Orientation(w)
-            w[:] = self.orientation.widened(w, rng)
+            self.orientation = Orientation(target.view(wide, "w"))
+            wide = self.widened(wide, rng)
         self.folds, self.standardisers = cross_fitted(wide, Layout.of(target, posterior.names))
         some = wide[evenly_spaced(len(wide), TYPICAL)]
         self.typical = list(posterior.sides(self.narrowed(some)[0]))
         self.quadrature = Quadrature(posterior.likelihood, self.typical, rng)
+
+    def widened(self, points: Array, rng: np.random.Generator) -> Array:
+        """Align points, and make them wide."""
+        wide = points.copy()
+        w = self.posterior.target.view(wide, "w")
+        w[:] = self.orientation.widened(w, rng)
+        return wide
 
     def narrowed(self, wide: Array) -> tuple[Array, Array]:
         """Give the aligned point of each wide one, and the log of the factor on its density."""

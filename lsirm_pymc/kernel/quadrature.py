@@ -20,7 +20,6 @@ type Placed = list[Iterable[Nodes]]  # the nodes of each tier
 
 TYPICAL = 8  # draws for which the proposals are made
 
-_MOST_NODES = 512
 _TORN_SHARE, _TORN_NODES = 1 / 16, 8  # of persons; and how many times as many nodes they get
 _SCANNING_NODES, _FEW_NODES = 1024, 256
 _FLATTENING = 0.4
@@ -102,7 +101,7 @@ class Quadrature:
         return np.concatenate(parts)[self._order]
 
     def count_for(
-        self, sides: Sequence[ItemSide], noise: float, rng: np.random.Generator
+        self, sides: Sequence[ItemSide], noise: float, rng: np.random.Generator, most: int = 512
     ) -> tuple[int, Array]:
         """Choose a count at which the total log likelihood has an SD of about `noise` at most.
 
@@ -112,7 +111,7 @@ class Quadrature:
         while True:
             twice = [[self.by_person(x, self.nodes(count, rng)) for _ in range(2)] for x in sides]
             variances = np.var(twice, axis=1, ddof=1).mean(axis=0)
-            if variances.sum() <= noise**2 or count >= _MOST_NODES:
+            if variances.sum() <= noise**2 or count >= most:
                 return count, variances
             count *= 2
 

@@ -182,11 +182,17 @@ class Sampler(ExitStack):
     def begin(self, draws: int) -> None:
         """Warm up, and take the first few draws."""
         self.in_time = self.warm_up()
-        draws = min(draws, self.settings.draws or draws)
-        for want in (min(draws, self.schedule.first_look), draws):
-            self.in_time = self.settings.advance(self.chains, want, "Sampling") and self.in_time
-            if self.in_time and want < draws:
-                self.adapt(want)
+        self.go_on_to(min(draws, self.schedule.first_look))
+        self.go_on_to(draws)
+
+    def go_on_to(self, draws: int) -> None:
+        """Bring the chains to a few hundred draws at most, with no check of convergence."""
+        have = min(chain.draws for chain in self.chains)
+        want = min(draws, self.settings.draws or self.schedule.first_check)
+        if self.in_time and have < want:
+            if have >= self.schedule.first_look:
+                self.adapt(have)
+            self.in_time = self.settings.advance(self.chains, want, "Sampling")
 
     def run(self) -> Run:
         self.begin(0)

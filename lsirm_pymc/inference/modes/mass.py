@@ -16,6 +16,7 @@ type Array = np.ndarray
 
 _FIRST_DRAWS, _MOST_DRAWS = 96, 1500  # on either side of the bridge
 _HOPELESS = 10.0  # an error that more draws will not mend
+_LARGE = 60_000  # cells
 _AT_ONCE = 32
 
 
@@ -38,6 +39,8 @@ class Mass:
         self._rng = settings.rng.spawn(1)[0]
         self._settings = replace(settings, rng=self._rng)
         settings.bar.set_description_str("Weighing modes")
+        # A small table can afford more nodes.
+        noise *= min(1, np.sqrt(len(local.posterior.target.y) / _LARGE))
         self._count, variances = local.quadrature.count_for(local.typical[::2], noise, self._rng)
         self._bias = -variances.sum() / 2
         self._bridge = Bridge(self._log_density, local.folds, local.standardisers)
@@ -46,7 +49,7 @@ class Mass:
     def _measure(self, draws: int) -> None:
         value, error = self._bridge.estimate(draws, self._rng)
         # The bias is itself known only roughly.
-        errors = error, self._bias / 4, self._least_error
+        errors = error, self._bias / 2, self._least_error
         self.estimate = Estimate(float(value - self._bias), float(np.linalg.norm(errors)))
 
     def refine(self) -> bool:

@@ -1,15 +1,16 @@
 """NUTS within one mode, helped along its ridges by collapsed steps."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from lsirm_pymc.inference.collapsed import CollapsedStep, held_by_persons
+from lsirm_pymc.inference.collapsed import Reflections, collapsed_step
+from lsirm_pymc.inference.hamiltonian import NODES, Hamiltonian, held_by_persons
 from lsirm_pymc.inference.local import LocalPosterior
 from lsirm_pymc.inference.modes.regions import Allows, features, lobes
 from lsirm_pymc.inference.modes.search import Candidate
 from lsirm_pymc.inference.modes.visits import Explorer
+from lsirm_pymc.kernel.nodes import FEWEST_NODES
 from lsirm_pymc.kernel.quadrature import evenly_spaced
 from lsirm_pymc.sampling.convergence import smallest_ess
 from lsirm_pymc.sampling.coordinates import Coordinates, Limit
@@ -25,18 +26,11 @@ _PILOT_WARM_UP = 30
 _NEEDED_ESS = 300  # of the slowest distances, for the convergence rule to hold
 _QUICK = 1500  # iterations, within which NUTS is left alone
 _HOLD_PER_ITERATION = 10.0  # `held_by_persons` at which a step does the work of one iteration
-_SMALLEST_USEFUL_STEP = 0.05
+_REDRAW_PERIOD = 40  # iterations
 
 
-class _Pace(NamedTuple):
-    """After how many iterations of NUTS a step comes, and whether it moves the items too."""
-
-    period: int
-    with_items: bool
-
-
-def _step_cost(cells: int) -> float:
-    """Estimate how many iterations of NUTS take as long as one collapsed step.
+def _hamiltonian_cost(cells: int) -> float:
+    """Estimate how many iterations of NUTS take as long as one Hamiltonian move.
 
     A count stands in for a clock, so that draws depend on the seed alone.
     """
@@ -47,27 +41,38 @@ class _Between:
     """What follows each iteration of one chain.
 
     A draw that leaves the mode's region is rejected, which keeps the posterior within the region
-    exact. Collapsed steps come at the given pace.
+    exact. Now and then comes a collapsed step. At first that only redraws the persons, and the
+    moves of the items join in when they are set.
     """
 
-    def __init__(self, allows: Allows, step: CollapsedStep, pace: _Pace, start: Array) -> None:
-        self.step, self.pace = step, pace
-        self.rejected = 0
-        self._allows = allows
-        self._last, self._since = start, 0
+    def __init__(
+        self, local: LocalPosterior, allows: Allows, start: Array, rng: np.random.Generator
+    ) -> None:
+        self.local, self.rejected = local, 0
+        # On a small table, an iteration of NUTS is far quicker than the Python of a step.
+        self._period = 4 + min(round(4e4 / len(local.posterior.target.y)), 16)
+        self.reflections: Reflections | None = None
+        self.hamiltonian: Hamiltonian | None = None
+        self._allows, self._last, self._rng, self._iterations = allows, start, rng, 0
 
     def __call__(self, position: Array) -> Array:
         if not self._allows(position):
             position, self.rejected = self._last, self.rejected + 1
-        self._since += 1
-        if self._since >= self.pace.period:
-            position, self._since = self.step(position, self.pace.with_items), 0
+        self._iterations += 1
+        step = partial(collapsed_step, self.local, position, rng=self._rng)
+        turn = self._iterations % self._period
+        if self.reflections and turn == 0:
+            position = step(self.reflections, self.reflections.count)
+        elif self.hamiltonian and turn == self._period // 2:
+            position = step(self.hamiltonian, NODES)
+        elif self._iterations % _REDRAW_PERIOD == 0:
+            position = step(None, FEWEST_NODES)
         self._last = position
         return position
 
 
 class ModeSampler(Sampler):
-    """A run of one candidate, whose shape is `local`, among the points that it `allows`.
+    """A run of one candidate, whose shape is `local`, within its `region`.
 
     If it `may_part`, it stops when its draws fall into two lobes.
     """
@@ -80,21 +85,24 @@ class ModeSampler(Sampler):
         settings: Settings,
         candidate: Candidate,
         local: LocalPosterior,
-        allows: Allows,
+        region: Allows,
         limit: Limit | None,
         may_part: bool,
     ) -> None:
         super().__init__(explorer.target, settings, limit, fitness=None)
         self.explorer, self.candidate, self.local = explorer, candidate, local
-        self.allows, self.may_part = allows, may_part
+        self.region, self.may_part = region, may_part
         self._steps: dict[int, _Between] = {}
-        self._cost = _step_cost(len(explorer.target.y))
-        self._light = _Pace(max(10, round(2 * self._cost)), with_items=False)
-        self._pace, self._learned_at = self._light, 0
+        self._learned_at = 0
+
+    def allows(self, points: Array) -> Array:
+        """Tell which points lie in the region, which may have grown since the start."""
+        return self.region(points)
 
     def between(self, number: int, position: Array) -> _Between:
-        step = CollapsedStep(self.local, self.allows, self.settings.rng.spawn(1)[0])
-        self._steps[number] = _Between(self.allows, step, self._pace, position)
+        rng = self.settings.rng.spawn(1)[0]
+        self._steps[number] = _Between(self.local, self.allows, position, rng)
+        self._learned_at = 0
         return self._steps[number]
 
     def warm_up(self) -> bool:
@@ -163,28 +171,32 @@ class ModeSampler(Sampler):
             by_chain = [np.concatenate(pair) for pair in zip(shares, by_chain, strict=True)]
         return np.concatenate(by_chain)
 
-    def _items_should_move(self, have: int) -> bool:
-        """Tell whether collapsed steps would save time, or are needed to converge at all."""
-        needed = have * _NEEDED_ESS / smallest_ess(features(self.target, self.points()))
-        if needed < _QUICK:
-            return False
-        if needed > self.schedule.most and have >= self.schedule.modes_after:
-            return True
+    def _hamiltonian_pays(self, have: int) -> bool:
         whole = np.concatenate(self.store.whole.first(have))
         some = whole[evenly_spaced(len(whole), min(len(whole), 200))].astype(float)
-        return held_by_persons(self.local, some) > _HOLD_PER_ITERATION * self._cost
+        cost = _hamiltonian_cost(len(self.target.y))
+        return held_by_persons(self.local, some) > _HOLD_PER_ITERATION * cost
 
     def adapt(self, have: int) -> None:
-        """Let the steps move the items once NUTS alone proves slow, and learn their shape anew."""
-        if not self._learned_at:
-            if not self._items_should_move(have):
-                return
+        """If mixing is slow, learn the mode's shape anew and let the items move.
+
+        Reflections come first, and Hamiltonian moves join them if that is not enough.
+        """
+        if have < 2 * self._learned_at:
+            return
+        needed = have * _NEEDED_ESS / smallest_ess(features(self.target, self.points()))
+        if needed < max(_QUICK, 2 * have):
+            return
+        still_slow = self._learned_at and have >= self.schedule.modes_after and needed > 4 * have
+        rng, self._learned_at = self.settings.rng, have
+        self.local = LocalPosterior(self.local.posterior, self._known(), rng)
+        reflections = Reflections(self.local, self.allows, rng)
+        hamiltonian_pays = still_slow and self._hamiltonian_pays(have)
+        if hamiltonian_pays:
             _ = self.local.posterior.compiled
-            self._pace = _Pace(max(1, round(self._cost / 6)), with_items=True)
-        elif np.mean([x.step.size for x in self._steps.values()]) < _SMALLEST_USEFUL_STEP:
-            self._pace = self._light
-        if self._pace.with_items and have >= 2 * self._learned_at:
-            self.local = LocalPosterior(self.local.posterior, self._known(), self.settings.rng)
-            self._learned_at = have
         for between in self._steps.values():
-            between.pace, between.step.local = self._pace, self.local
+            between.local, between.reflections = self.local, reflections
+            if between.hamiltonian:
+                between.hamiltonian.local = self.local
+            elif hamiltonian_pays:
+                between.hamiltonian = Hamiltonian(self.local, self.allows)

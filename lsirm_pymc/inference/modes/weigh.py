@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from lsirm_pymc.inference.approximate import ApproximateSampler
 from lsirm_pymc.inference.local import LocalPosterior
@@ -29,6 +29,7 @@ _LANGEVIN_ERROR = 1.2  # what the bias of Langevin draws adds to the error of a 
 _ROUGH_NOISE, _FINE_NOISE = 3.0, 1.5
 _PRECISE = 0.4  # the error of a log mass, when modes share the posterior
 _TRIAL_DRAWS, _FEWEST_TO_WEIGH = 200, 400  # for each chain; and of all chains
+_LIGHT, _LONGER_TRIAL_DRAWS = 0.15, 500
 _FLEETING = 0.03  # the share of iterations that leave a region, past which it holds no mode
 _MOST_PARTINGS = 2
 
@@ -91,6 +92,17 @@ def _mass(sampler: ModeSampler, points: Array, noise: float) -> Mass:
     return Mass(local, sampler.allows, noise, settings)
 
 
+def _without_fleeting(samplers: list[ModeSampler], allowed: Allows) -> list[ModeSampler]:
+    """Give each region that chains keep leaving to the modes around it, of which it is a part."""
+    crossings = np.array([sampler.crossings() for sampler in samplers])
+    lasts = (crossings <= _FLEETING) | (np.arange(len(samplers)) == crossings.argmin())
+    lasting = [sampler for sampler, stays in zip(samplers, lasts, strict=True) if stays]
+    regions = Regions(lasting[0].target, [x.candidate.points for x in lasting], allowed)
+    for k, sampler in enumerate(lasting):
+        sampler.region = partial(regions.holds, k)
+    return lasting
+
+
 class _Weighing:
     """The modes sampled so far, and the masses of those that were dropped."""
 
@@ -112,8 +124,8 @@ class _Weighing:
         self.dropped += _dropped(masses, errors=2)
         return _kept(shaped, masses, errors=2)
 
-    def without_negligible(self, samplers: list[ModeSampler]) -> list[ModeSampler]:
-        """Weigh modes by their trial draws, and set aside those that are negligible."""
+    def without_negligible(self, samplers: list[ModeSampler]) -> tuple[list[ModeSampler], Array]:
+        """Weigh modes by their trial draws, and give those that may count with their weights."""
         measures = [_mass(sampler, sampler.points(), _ROUGH_NOISE) for sampler in samplers]
         for _ in range(3):
             masses = [measure.estimate for measure in measures]
@@ -124,7 +136,8 @@ class _Weighing:
                 measures[k].refine()
         masses = [measure.estimate for measure in measures]
         self.dropped += _dropped(masses, errors=0.5)
-        return _kept(samplers, masses, errors=0.5)
+        weights = softmax([mass.value for mass in _kept(masses, masses, errors=0.5)])
+        return _kept(samplers, masses, errors=0.5), weights
 
     def sample(
         self, shaped: list[_Shaped], allowed: Allows, settings: Settings, parted: int
@@ -145,18 +158,28 @@ class _Weighing:
                 samplers.append(stack.enter_context(sampler))
                 sampler.begin(_TRIAL_DRAWS if len(shaped) > 1 else 0)
 
+            samplers = _without_fleeting(samplers, allowed)
+            weights = np.ones(1)
             if len(samplers) > 1:
-                crossings = [sampler.crossings() for sampler in samplers]
-                if max(crossings) > _FLEETING:
-                    # Chains keep leaving that region, so it is a part of the mode they leave for.
-                    stack.close()
-                    lasting = [x for k, x in enumerate(shaped) if k != np.argmax(crossings)]
-                    return self.sample(lasting, allowed, settings, parted)
-                samplers = self.without_negligible(samplers)
-
+                samplers, weights = self.without_negligible(samplers)
             for k, sampler in enumerate(samplers):
                 sampler.settings = settings.with_share(1 / (len(samplers) - k))
-                self._finish(sampler, parted)
+                if weights[k] > _LIGHT or self._still_counts(sampler):
+                    self._finish(sampler, parted)
+
+    def _still_counts(self, sampler: ModeSampler) -> bool:
+        """Give a light mode a longer trial, against the heavier ones that are finished."""
+        if not self.sampled:
+            return True
+        sampler.go_on_to(_LONGER_TRIAL_DRAWS)
+        measures = [measure for _, measure in self.sampled]
+        measures.append(_mass(sampler, sampler.points(), _FINE_NOISE))
+        for measure in measures:
+            measure.refine_to(_PRECISE, sampler.settings.deadline)
+        if _may_count([measure.estimate for measure in measures], errors=0)[-1]:
+            return True
+        self.dropped.append(measures[-1].estimate)
+        return False
 
     def _finish(self, sampler: ModeSampler, parted: int) -> None:
         run, settings = sampler.finish(), sampler.settings
