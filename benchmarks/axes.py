@@ -1,4 +1,4 @@
-"""How many axes `ndim="auto"` gives simulated maps. With `bfpt`, the clusters that it finds there."""
+"""How many axes `ndim="auto"` gives simulated maps; with `bfpt`, the clusters it finds there."""
 
 import sys
 import time

@@ -93,10 +93,11 @@ def _mass(sampler: ModeSampler, points: Array, noise: float) -> Mass:
 
 
 def _without_fleeting(samplers: list[ModeSampler], allowed: Allows) -> list[ModeSampler]:
-    """Give each region that chains keep leaving to the modes around it, of which it is a part."""
-    crossings = np.array([sampler.crossings() for sampler in samplers])
-    lasts = (crossings <= _FLEETING) | (np.arange(len(samplers)) == crossings.argmin())
-    lasting = [sampler for sampler, stays in zip(samplers, lasts, strict=True) if stays]
+    """If chains keep leaving a region, give it to the modes around it, of which it is a part."""
+    fleeting = max(samplers, key=ModeSampler.crossings)
+    if len(samplers) == 1 or fleeting.crossings() <= _FLEETING:
+        return samplers
+    lasting = [sampler for sampler in samplers if sampler is not fleeting]
     regions = Regions(lasting[0].target, [x.candidate.points for x in lasting], allowed)
     for k, sampler in enumerate(lasting):
         sampler.region = partial(regions.holds, k)
