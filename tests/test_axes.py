@@ -146,6 +146,21 @@ def test_slopes_that_follow_a_testlet_are_told(clustered, tmp_path):
     assert slope_structure(Fit(clustered)) is None
 
 
+def test_a_trait_that_one_small_testlet_carries_is_told():
+    rng, testlet = np.random.default_rng(3), np.arange(15) % 5
+    eta = rng.normal(size=(300, 5))[:, testlet] * np.array([4, 2, 2, 2, 2])[testlet]
+    table = pd.DataFrame((rng.logistic(size=eta.shape) < eta).astype(int)).add_prefix("q")
+    assert "taken on structure" in slope_structure(Fit(quick(lp.lsirm2pl(table))))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(3))
+def test_unequal_slopes_beside_a_map_are_no_structure(seed):
+    alpha = np.random.default_rng(seed).lognormal(0, 0.5, 20)
+    data = lp.simulate("lsirm2pl", n_persons=500, n_items=20, alpha=alpha, random_seed=seed).data
+    assert slope_structure(Fit(quick(lp.lsirm2pl(data)))) is None
+
+
 def test_slopes_in_random_places_show_no_structure():
     rng = np.random.default_rng(0)
     found = [

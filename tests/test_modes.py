@@ -16,7 +16,7 @@ import lsirm_pymc as lp
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.inference.marginal import MarginalPosterior
-from lsirm_pymc.inference.modes.bridge import Bridge, Estimate
+from lsirm_pymc.inference.modes.bridge import Bridge, Estimate, solve_bridge
 from lsirm_pymc.inference.modes.regions import lobes, separation
 from lsirm_pymc.inference.modes.search import Candidate, search
 from lsirm_pymc.inference.modes.visits import Explorer
@@ -79,6 +79,7 @@ def test_the_posterior_mixes_modes_by_weight_and_no_table_averages_them(three_mo
         own = pdist(lp.item_table(three_modes, mode=number)[["w1"]])
         assert np.corrcoef(pdist(w[mode == number].mean(axis=0)), own)[0, 1] > 0.99
     assert lp.item_table(three_modes).equals(lp.item_table(three_modes, mode=0))
+    assert lp.item_table(three_modes, mode=None)["w1"].equals(lp.item_table(three_modes)["w1"])
     titles = [ax.get_title() for ax in lp.plot_map(three_modes).axes]
     assert [title.split("weight ")[1] for title in titles] == [f"{x:.0%}" for x in weights]
     assert "3 modes that count" in repr(lp.diagnose(three_modes))
@@ -93,6 +94,20 @@ def test_a_plain_map_has_one_mode_and_a_model_without_one_no_mass(clustered, cla
     assert lp.modes(clustered)["weight"].tolist() == [1] and lp.modes(clustered)["mcse"][0] < 1
     assert lp.modes(classical)["weight"].tolist() == [1]
     assert lp.modes(classical)["log_mass"].isna().all()
+
+
+def test_a_map_with_more_axes_than_items_is_sampled_unweighed():
+    table = clustered_data().to_frame().iloc[:30, :2]
+    idata = quick(lp.lsirm2pl(table, ndim=3, gamma="spike_slab"), draws=50, tune=100)
+    assert lp.modes(idata)["log_mass"].isna().all() and np.isfinite(idata["posterior/w"]).all()
+
+
+def test_draws_outside_the_weighed_set_are_left_out():
+    """Half of a standard normal holds half of its mass."""
+    rng = np.random.default_rng(0)
+    own, fitted = (np.where(rng.normal(size=n) > 0, 0.0, -np.inf) for n in ((4, 500), 2000))
+    value, error = solve_bridge(own + 0.01 * rng.normal(size=own.shape), fitted)
+    assert value == pytest.approx(np.log(0.5), abs=4 * error) and error < 0.05
 
 
 def test_a_search_that_is_cut_short_says_so():

@@ -21,7 +21,7 @@ from lsirm_pymc.output import survey
 OPTIONS = {
     "gamma": "lognormal",
     "ndim": 2,
-    "draws": 60,
+    "draws": 300,
     "tune": 60,
     "chains": 2,
     "progressbar": False,

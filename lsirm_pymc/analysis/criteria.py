@@ -127,7 +127,7 @@ def loo(idata: xr.DataTree, *, reff: float | None = None, by: str = "cell") -> E
         return _loo_by_person(fit, reff)
     predictor = predictor_for(fit)
     reff = reff or _relative_efficiency(fit, predictor)
-    remedy = 'Use by="person", or kfold.'
+    remedy = 'Use kfold, or by="person".'
     return loo_of(blocks(predictor), reff, len(predictor.inputs["beta"]), remedy)
 
 

@@ -61,13 +61,15 @@ class Posterior:
 
     def __init__(self, idata: Any, mode: int | None = 0, slab: bool = False) -> None:
         check_format(idata)
+        if mode is None and slab:
+            mode = 0  # the slab side is read for its map, and maps are never averaged
         self.idata, self.mode = idata, mode
         self.record: dict[str, Any] = json.loads(saved_text(idata, "sampling"))
         self.approximate = self.record["method"] == "approximate"
         self.weights = mode_weights(idata)
         self.n_modes = len(self.weights)
         if mode is not None and not (isinstance(mode, Integral) and 0 <= mode < self.n_modes):
-            raise ValueError(f"mode={mode} does not exist; this fit has {self.n_modes}, from 0.")
+            raise ValueError(f"mode={mode!r} does not exist; this fit has {self.n_modes}, from 0.")
 
         weighed = "mode_0" in idata.children
         beside_spike = weighed and mode == 0 and not slab and "spike" in idata.children

@@ -45,11 +45,13 @@ class Findings:
 
 def _axes_told(gains: list[Gain]) -> str:
     ndim = chosen_ndim(gains)
+    if not gains:
+        return f"The map has {ndim} axes, as time ran out before more were tried."
     told = [f"The map has {ndim} axes, chosen by how well it predicts new persons."]
     for one in gains:
         size = f"{one.share:.1%} of the map's gain" if one.is_clear else "no clear gain"
         told.append(
-            f"Axis {one.ndim} adds {one.gain:.0f} (SE {one.se:.0f}) in log predictive density: "
+            f"Axis {one.ndim} adds {one.gain:.1f} (SE {one.se:.1f}) in log predictive density: "
             f"{size}."
         )
     if any(one.is_clear and not one.is_large for one in gains):

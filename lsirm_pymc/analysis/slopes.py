@@ -9,9 +9,10 @@ from lsirm_pymc.errors import listing
 
 type Array = np.ndarray
 
-_NEIGHBOURS, _FEWEST_ITEMS = 3, 10
+_NEIGHBOURS, _FEWEST_ITEMS = 2, 6
 _PERMUTATIONS, _LEVEL = 999, 0.01
 _SMALLEST_SD = 0.3  # of the part of the log slopes that neighbours share
+_FEW, _FEW_CARRY = 3, 5.0  # so few carry the trait if their slopes are so many times the median
 
 
 def shared_by_neighbours(log_slopes: Array, positions: Array) -> tuple[float, float]:
@@ -29,7 +30,7 @@ def shared_by_neighbours(log_slopes: Array, positions: Array) -> tuple[float, fl
 
 
 def slope_structure(fit: Fit) -> str | None:
-    """Say so if items that lie together on the map have alike slopes, which differ greatly."""
+    """Say so if slopes go by the items' places on the map, or a few items carry the trait."""
     placed = fit.placed_items
     if "alpha" not in fit or "w" not in fit or len(placed) < _FEWEST_ITEMS:
         return None
@@ -38,14 +39,17 @@ def slope_structure(fit: Fit) -> str | None:
     for trait in np.unique(traits):  # declared traits may differ in their slopes
         log_slopes[traits == trait] -= log_slopes[traits == trait].mean()
     sd, p_value = shared_by_neighbours(log_slopes, bearings(fit["w"].mean(axis=0)[placed]))
-    if sd < _SMALLEST_SD or p_value > _LEVEL:
-        return None
     order = np.argsort(log_slopes)
-    count = min(len(order) // 4, 6)
-    steep, flat = (fit.data.items[np.sort(placed[x])] for x in (order[-count:], order[:count]))
+    if sd >= _SMALLEST_SD and p_value <= _LEVEL:
+        sign = "items that lie together on the map have alike slopes"
+    elif log_slopes[order[-_FEW:]].mean() - np.median(log_slopes) > np.log(_FEW_CARRY):
+        sign = "a few items carry the trait"
+    else:
+        return None
+    steep, flat = (fit.data.items[np.sort(placed[x])] for x in (order[-_FEW:], order[:_FEW]))
     return (
-        "The slopes have taken on structure: items that lie together on the map have alike slopes, "
-        f"steepest for {listing(steep)} and flattest for {listing(flat)}. So theta is less a trait "
+        f"The slopes have taken on structure: {sign}. They are steepest "
+        f"for {listing(steep)} and flattest for {listing(flat)}. So theta is less a trait "
         "that all items share than one more axis, which the map does not draw. The 1PL (lsirm1pl) "
         "keeps all such structure on the map."
     )

@@ -129,12 +129,20 @@ def _starts_from_part(target: Target, settings: Settings) -> np.ndarray | None:
     return np.concatenate(np.swapaxes(ends, 0, 1))
 
 
+def _can_weigh(target: Target) -> bool:
+    """Tell whether a model is a factory's own, with a map whose items fill its axes."""
+    if not isinstance(target, ItemTarget) or "w" not in target.shapes or target.altered:
+        return False
+    items, ndim = target.shapes["w"]
+    return items >= ndim
+
+
 def sample_target(target: Target, settings: Settings) -> Sampled:
     """Make all the runs that a posterior takes."""
     by_nuts, large = settings.method == "nuts", target.size > approximate.LARGE
     if target.spike_slab:
         rooms(target, settings, copies=3)
-    weighable = isinstance(target, ItemTarget) and "w" in target.shapes and not target.altered
+    weighable = _can_weigh(target)
     if not by_nuts and (large or not weighable):
         starts = _starts_from_part(target, settings) if large else None
         with approximate.ApproximateSampler(target, settings, starts) as sampler:

@@ -58,7 +58,7 @@ def check_map(ndim: Any, gamma: Any, interaction: Any = "distance") -> dict[str,
     if not isinstance(ndim, Integral) or not 1 <= int(ndim) <= MOST_DIMENSIONS:
         raise ValueError(
             f"ndim={ndim!r} must be a whole number from 1 to {MOST_DIMENSIONS}. For no map, use "
-            "irt1pl or irt2pl."
+            "irt1pl or irt2pl; to have the number chosen, use analyse."
         )
     if isinstance(gamma, Real) and 0 <= float(gamma) < np.inf:
         gamma = float(gamma)

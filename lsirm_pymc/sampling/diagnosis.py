@@ -105,7 +105,9 @@ def _search_told(search: Mapping[str, Any]) -> str:
         if first - second < 2 * np.hypot(first_error, second_error):
             told += " The first two are within Monte Carlo error of each other."
     if dropped:
-        told += f" It dropped {len(dropped)} that together hold under 5%."
+        share = softmax([value for value, _ in masses + dropped])[len(masses) :].sum()
+        held = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+        told += f" Lighter modes, which hold {held} of the posterior, were dropped."
     return told
 
 

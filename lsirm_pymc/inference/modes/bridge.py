@@ -25,27 +25,35 @@ class Estimate(NamedTuple):
 def solve_bridge(own: Array, fitted: Array) -> Estimate:
     """Estimate the log integral by the optimal bridge of Meng and Wong (1996).
 
-    Both arrays hold log(density / fitted density), equally many: `own` at the density's draws, as
-    (fold, draw) in the order drawn, and `fitted` at the fitted normal's.
+    Both arrays hold log(density / fitted density): `own` at the density's draws, as (fold, draw)
+    in the order drawn, and `fitted` at the fitted normal's. An own draw at -inf lies outside the
+    set that is being weighed, and is left out.
     """
+    inside, possible = own[np.isfinite(own)], fitted[np.isfinite(fitted)]
+    if not len(inside) or not len(possible):
+        return Estimate(-math.inf, 0.0)  # the set lies elsewhere than these draws
+    log_share = math.log(len(inside) / len(fitted))
+
+    def sides(log_integral: float) -> tuple[Array, Array]:
+        """Give each draw's probability of having come from the other side."""
+        return expit(log_integral - inside - log_share), expit(fitted - log_integral + log_share)
 
     def imbalance(log_integral: float) -> float:
-        return expit(fitted - log_integral).sum() - expit(log_integral - own).sum()
+        from_own, from_fitted = sides(log_integral)
+        return from_fitted.sum() - from_own.sum()
 
-    finite = np.concatenate([own.ravel(), fitted[np.isfinite(fitted)]])
+    finite = np.concatenate([inside, possible])
     value = brentq(imbalance, finite.min() - 50, finite.max() + 50)
-    from_own, from_fitted = expit(value - own), expit(fitted - value)
-    overlap = (from_own * (1 - from_own)).sum() + (from_fitted * (1 - from_fitted)).sum()
+    both = np.concatenate(sides(value))
+    overlap = (both * (1 - both)).sum()
     if overlap < 1:
         # The two sides never meet. The integral is midway if their spreads are alike.
-        low, high = float(np.median(fitted)), float(np.median(own))
-        if not math.isfinite(low):
-            return Estimate(value, math.inf)
+        low, high = float(np.median(possible)), float(np.median(inside))
         return Estimate((low + high) / 2, max((high - low) / 10, 1.5))
-    independent = max(1 / overlap - 2 / own.size, 0)
+    independent = max(1 / overlap - 1 / len(inside) - 1 / len(fitted), 0)
     # Half of that variance comes from the density's own draws, which are correlated.
-    correlation = max(own.size / array_stats.ess(own, chain_axis=0, draw_axis=1), 1)
-    return Estimate(value, math.sqrt(independent * (1 + correlation) / 2))
+    effective = array_stats.ess(np.maximum(own, inside.min()), chain_axis=0, draw_axis=1)
+    return Estimate(value, math.sqrt(independent * (1 + max(own.size / effective, 1)) / 2))
 
 
 class Bridge:

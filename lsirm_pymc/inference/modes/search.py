@@ -19,10 +19,11 @@ type Plan = Callable[[np.random.Generator], Visit]
 
 _MOST_CANDIDATES = 6
 _BATCH = 4
-_FRESH_FIRST, _PATIENCE, _MOST_PATIENCE, _MOST_STARTS = 8, 12, 40, 240
+_FRESH_FIRST, _MOST_STARTS = 8, 400
 _BRIEF_STARTS = 12
 _NEWS = 10.0  # a new mode is news if its height is within this of the best
-_CORNER = 7.0
+_RIVAL = 8.0  # how near the best a rival's height is
+_CORNER = 7.0  # how far below its mode's height a visit is still typical
 _PILOT_VISITS, _MOST_TRIES = 12, 20
 
 
@@ -133,6 +134,15 @@ class _Search:
         near = [x for x in lasting if x.height >= floor - 15 / np.sqrt(len(x.visits))]
         return near[: self._most]
 
+    def patience(self) -> int:
+        """Count the starts in a row that must bring no news.
+
+        Many modes hint at more. Where some rival the best, a rarely found one may do so too.
+        """
+        best, *others = self.basins
+        rivals = sum(basin.height > best.height - _RIVAL for basin in others)
+        return min(12 + 4 * len(others), 40) + 50 * min(rivals, 2)
+
     def join_alike(self) -> None:
         """Join contenders that their further visits have shown to be one."""
         for first, second in combinations(self.contenders(), 2):
@@ -169,7 +179,7 @@ def search(explorer: Explorer, settings: Settings, brief: bool = False) -> Findi
     starts, quiet = len(first), 0
 
     def is_complete() -> bool:
-        return quiet >= min(_PATIENCE + 4 * (len(state.basins) - 1), _MOST_PATIENCE)
+        return quiet >= state.patience()
 
     while not is_complete() and starts < most and time.monotonic() < settings.deadline:
         near = 0 if starts < _FRESH_FIRST else _BATCH // 2

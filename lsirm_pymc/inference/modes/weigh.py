@@ -51,8 +51,8 @@ class Modes:
         return [measure.estimate for measure in self.measures]
 
     def total(self) -> Estimate:
-        """Give the log mass of all sampled modes together."""
-        values, errors = np.transpose(self.masses)
+        """Give the log mass of all modes together, the dropped ones too."""
+        values, errors = np.transpose(self.masses + self.dropped)
         total = logsumexp(values)
         return Estimate(float(total), float(np.linalg.norm(np.exp(values - total) * errors)))
 
