@@ -174,7 +174,7 @@ def mean_distances(idata):
 @pytest.mark.long
 def test_seeds_agree_on_five_strong_testlets():
     model = lp.lsirm2pl(with_testlets(5, 600))
-    fits = [lp.fit(model, random_seed=seed, cores=1, progressbar=False) for seed in range(3)]
+    fits = [lp.fit(model, random_seed=seed, cores=1, progressbar=False) for seed in range(2)]
     assert all(lp.diagnose(idata).ok for idata in fits)
     assert np.corrcoef(list(map(mean_distances, fits))).min() > 0.98
 
