@@ -91,6 +91,10 @@ class Reflections:
         here, height = 0, log_density(0)
         for ridge in range(len(ridges)):
             there = here + 2**ridge
-            if allowed[there] and (proposed := log_density(there)) > height - rng.exponential():
+            if not allowed[there]:
+                continue
+            proposed = log_density(there)
+            log_uniform = -rng.exponential()
+            if proposed > height + log_uniform:
                 here, height = there, proposed
         return images[here]

@@ -61,23 +61,28 @@ def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
     if len(runs) == 1 and runs[0].mode.any():
         return Sampled({alone: runs[0]})  # its chains parted, so the mass is of no one mode
     names = [f"mode_{k}" for k in range(len(runs))] if len(runs) > 1 else [alone]
+    runs = [replace(run, mode=np.zeros_like(run.mode)) for run in runs]
     return Sampled(
-        {name: replace(run, mode=0 * run.mode) for name, run in zip(names, runs, strict=True)},
+        dict(zip(names, runs, strict=True)),
         softmax([mass.value for mass in masses]).tolist(),
         record | {"masses": masses, "dropped": modes.dropped},
     )
+
+
+def _spike_is_negligible(curve: Curve, cut: float) -> bool:
+    return curve.weight_above(cut) > 1 - _NEGLIGIBLE_SPIKE
 
 
 def _with_spike(
     slab: Sampled, curve: Curve, cut: float, target: Target, settings: Settings
 ) -> Sampled:
     """Sample the spike side too, unless it is negligible."""
-    weight = curve.weight_above(cut)
-    if weight > 1 - _NEGLIGIBLE_SPIKE:
+    if _spike_is_negligible(curve, cut):
         runs = {"posterior" if name == "slab" else name: run for name, run in slab.runs.items()}
         return replace(slab, runs=runs, curve=curve)
     below = Limit(target.slices["gamma"].start, BELOW, cut)
     runs = slab.runs | {"spike": sample(target, settings, below, fitness=None)}
+    weight = curve.weight_above(cut)
     weights = [weight * share for share in slab.weights] + [1 - weight]
     return Sampled(runs, weights, slab.search, curve)
 
@@ -97,7 +102,7 @@ def _spike_and_slab(target: ItemTarget, settings: Settings) -> Sampled:
     cut = max(min(curve.cut(), log_gamma.mean() - _CLEAR * log_gamma.std()), slab_side.value)
     limit = replace(slab_side, value=cut)
     candidates = [x for x in findings.candidates if limit.allows(x.points).mean() > 0.5]
-    share = 1.0 if curve.weight_above(cut) > 1 - _NEGLIGIBLE_SPIKE else 0.5
+    share = 1.0 if _spike_is_negligible(curve, cut) else 0.5
     modes = sample_modes(explorer, candidates, limit, settings.with_share(share))
     if clear:
         curve = levelled(curve, cut, modes, target, settings)
@@ -111,7 +116,7 @@ def _unweighed(target: Target, settings: Settings) -> Sampled:
     assert isinstance(target, ItemTarget)
     curve = trace_curve(target, settings)
     limit = Limit(target.slices["gamma"].start, ABOVE, curve.cut())
-    share = 1.0 if curve.weight_above(limit.value) > 1 - _NEGLIGIBLE_SPIKE else 0.5
+    share = 1.0 if _spike_is_negligible(curve, limit.value) else 0.5
     slab = sample(target, settings.with_share(share), limit, _fitness(target))
     return _with_spike(Sampled({"slab": slab}), curve, limit.value, target, settings)
 

@@ -60,10 +60,10 @@ class _Between:
             position, self.rejected = self._last, self.rejected + 1
         self._iterations += 1
         step = partial(collapsed_step, self.local, position, rng=self._rng)
-        turn = self._iterations % self._period
-        if self.reflections and turn == 0:
+        phase = self._iterations % self._period
+        if self.reflections and phase == 0:
             position = step(self.reflections, self.reflections.count)
-        elif self.hamiltonian and turn == self._period // 2:
+        elif self.hamiltonian and phase == self._period // 2:
             position = step(self.hamiltonian, NODES)
         elif self._iterations % _REDRAW_PERIOD == 0:
             position = step(None, FEWEST_NODES)
