@@ -1,5 +1,8 @@
 """Modes: found, weighed, mixed by weight, and never averaged."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import arviz as az
@@ -41,6 +44,24 @@ def test_bridge_finds_a_known_integral_with_honest_errors():
         value, error = Bridge(log_density, *cross_fitted(draws, layout)).estimate(200, rng)
         scores.append((value - 3) / error)
     assert abs(np.mean(scores)) < 0.7 and 0.6 < np.std(scores) < 1.5
+
+
+def test_bridge_bears_a_few_draws_from_deep_in_a_funnel():
+    """The log SD of a half-normal has a long tail, and a chain visits it all at once."""
+    size = 16
+    layout = Layout(np.arange(size) == 0, np.minimum(np.arange(size), 1), np.arange(size))
+
+    def log_density(x):
+        sd = np.exp(x[:, :1])
+        of_log_sd = stats.halfnorm.logpdf(sd[:, 0]) + x[:, 0]
+        return of_log_sd + stats.norm.logpdf(x[:, 1:], 0, sd).sum(axis=1)
+
+    for rng in map(np.random.default_rng, range(5)):
+        sd = abs(rng.normal(size=(1000, 1)))
+        sd[-10:] = 1e-7
+        draws = np.hstack([np.log(sd), sd * rng.normal(size=(1000, size - 1))])
+        value, error = Bridge(log_density, *cross_fitted(draws, layout)).estimate(200, rng)
+        assert error < 0.5 and abs(value) < 4 * error
 
 
 @pytest.mark.parametrize("ndim", [1, 2, 3])
@@ -169,6 +190,22 @@ def test_format_2_still_opens():
 
 def mean_distances(idata):
     return np.mean([pdist(w) for w in Fit(idata)["w"][::10]], axis=0)
+
+
+@pytest.mark.long
+def test_a_seeds_first_run_is_like_its_later_ones(tmp_path):
+    """The first compiles what the second reads from the cache."""
+    program = (
+        "import lsirm_pymc as lp\n"
+        "data = lp.simulate('lsirm2pl', n_persons=80, n_items=6, random_seed=3).data\n"
+        "idata = lp.fit(lp.lsirm2pl(data), draws=200, tune=60, chains=2, random_seed=0)\n"
+        "print(float(idata['posterior/gamma'].mean()))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2)
+    )
+    assert float(first) == float(second)
 
 
 @pytest.mark.long

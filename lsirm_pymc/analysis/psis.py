@@ -11,7 +11,7 @@ from numba import njit
 type Array = np.ndarray
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@njit(cache=True)
 def _mean_log1p(scale: float, x: Array) -> float:
     total = 0.0
     for first in range(0, len(x), 16):

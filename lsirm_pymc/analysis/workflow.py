@@ -128,7 +128,8 @@ def analyse(
         fits = {name: fit(main, max_time=time_left(0.75 if compared else 1), **sampling)}
         if compared:
             fits[plain_name] = fit(model_or_plain(0), max_time=time_left(1), **sampling)
-        if compared and all(x["sample_stats/lp"].size >= _FEWEST_DRAWS for x in fits.values()):
+        enough = all(idata["sample_stats/lp"].size >= _FEWEST_DRAWS for idata in fits.values())
+        if compared and enough:
             saved |= _comparison(fits, max_time is None, sampling)
 
     saved["remarks"] = []
@@ -136,7 +137,9 @@ def analyse(
         saved["remarks"].append(
             f"The {plain_name} fit in the comparison has not converged: {problems[0]}."
         )
-    if compared and "comparison" not in saved:
+    if compared and not enough:
+        saved["remarks"].append(f"The models are not compared: that takes {_FEWEST_DRAWS} draws.")
+    elif compared and "comparison" not in saved:
         saved["remarks"].append(
             "The models are not compared, as LOO is unreliable on these draws. Allow more draws or "
             'time, or use compare(fits, ic="kfold").'

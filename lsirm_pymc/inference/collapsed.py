@@ -15,7 +15,7 @@ from itertools import product
 import numpy as np
 
 from lsirm_pymc.inference.local import LocalPosterior
-from lsirm_pymc.inference.modes.regions import Allows, features
+from lsirm_pymc.inference.modes.regions import Allows, features, leading_scores
 from lsirm_pymc.kernel.item_side import item_side
 from lsirm_pymc.kernel.quadrature import Placed
 from lsirm_pymc.likelihood.families.base import NUMPY
@@ -67,10 +67,7 @@ class Reflections:
     def __init__(self, local: LocalPosterior, allows: Allows, rng: np.random.Generator) -> None:
         self._local, self._allows = local, allows
         wide = np.concatenate(local.folds)
-        found = features(local.posterior.target, local.narrowed(wide)[0])
-        found = (found - found.mean(axis=0)) / (found.std(axis=0) + 1e-9)
-        components = np.linalg.svd(found[:: 1 + len(found) // 500], full_matrices=False)[2]
-        along = found @ components[:_RIDGES].T
+        along = leading_scores(features(local.posterior.target, local.narrowed(wide)[0]), _RIDGES)
         self._ridges = np.linalg.qr(local.standardisers[0].to_standard(wide).T @ along)[0].T
         self.count, _ = local.quadrature.count_for(local.typical[::4], _NOISE, rng, _MOST_NODES)
 

@@ -23,6 +23,7 @@ type Array = np.ndarray
 FOLDS = 4
 
 _FEWEST_FOR_A_SPREAD = 4  # entries of a variable
+_LONGEST = 2.0  # times the median length of a standard point
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +130,9 @@ class Standardiser:
     def variances_of(self, others: Array) -> Array:
         """Measure the variance of other draws along each component, and beyond them."""
         rest = self.to_standard(others)[:, len(self._shift) :]
+        # A few draws from deep in a funnel must not stretch the normal away from all the others.
+        lengths = np.linalg.norm(rest, axis=1, keepdims=True)
+        rest *= np.minimum(1, _LONGEST * np.median(lengths) / (lengths + 1e-12))
         along = ((rest @ self._components.T) ** 2).mean(axis=0)
         return np.append(along, (rest**2).mean(axis=0).sum() - along.sum()) / self._dimensions
 

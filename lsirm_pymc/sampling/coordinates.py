@@ -32,7 +32,9 @@ type Array = np.ndarray
 FIXED, BELOW, ABOVE = 0, -1, 1
 _SMALLEST_BLOCK = 4
 
-_compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+# No fast math in code that other compiled code calls: just compiled, it would round otherwise than
+# when read from the cache, and a seed's first run would differ from its later ones.
+_compiled = njit(cache=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -126,10 +128,10 @@ def log_density(y: Array, gradient: Array, packed: Packed) -> float:
     if limited >= 0:
         own = 1 - abs(slope) if side else -y[limited]
         gradient[limited] = gradient[limited] * slope + own
-    check = 0.0
+    finite = True
     for k in range(len(y)):
-        check += gradient[k]
-    return value + log_jacobian if math.isfinite(check) else math.nan
+        finite &= math.isfinite(gradient[k])
+    return value + log_jacobian if finite else math.nan
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ _KEPT_MOMENTUM, _KEPT_AT_FIRST = 0.95, 0.8
 _LARGEST_KICK = 6.0
 _SLOWEST_LEARNING = 0.01
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "afn"})
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @_compiled

@@ -14,7 +14,10 @@ from lsirm_pymc.sampling.chain import Chain, advance
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `fit`, made definite. `deadline` is on the clock of `time.monotonic`."""
+    """The arguments of `fit`, made definite.
+
+    `deadline` is on the clock of `time.monotonic`. So many `runs` share the memory for draws.
+    """
 
     rng: np.random.Generator
     method: str = "nuts"
@@ -25,6 +28,7 @@ class Settings:
     deadline: float = np.inf
     target_accept: float = 0.8
     initvals: Any = None
+    runs: int = 1
     bar: Any = field(default_factory=lambda: tqdm(total=0, disable=True))
 
     def seed(self) -> int:

@@ -47,7 +47,7 @@ def rooms(target: Target, settings: Settings, copies: float = 1.5) -> tuple[int,
     """
 
     def room(numbers: int) -> int:
-        affordable = KEPT_BYTES / (8 * numbers * settings.chains) // 2 * 2
+        affordable = KEPT_BYTES / (8 * numbers * settings.chains * settings.runs) // 2 * 2
         return settings.draws or int(np.clip(affordable, FEWEST_KEPT, MOST_KEPT))
 
     shared, whole, chains = target.n_shared, target.stored_size, settings.chains

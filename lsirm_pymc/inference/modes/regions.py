@@ -46,12 +46,17 @@ def separation(a: Array, b: Array) -> float:
     return float((a_along.mean() - b_along.mean()) / spread)
 
 
-def lobes(found: Array) -> Array | None:
-    """Mark one of two lobes, if features fall into two along one of their leading components."""
+def leading_scores(found: Array, count: int) -> Array:
+    """Give the scores of some draws' features on their first principal components, by draw."""
     standard = (found - found.mean(axis=0)) / (found.std(axis=0) + 1e-9)
     components = np.linalg.svd(standard[:: 1 + len(found) // 400], full_matrices=False)[2]
+    return standard @ components[:count].T
+
+
+def lobes(found: Array) -> Array | None:
+    """Mark one of two lobes, if features fall into two along one of their leading components."""
     fewest = max(_SMALLEST_LOBE * len(found), _FEWEST_IN_A_LOBE)
-    for along in components[:2] @ standard.T:
+    for along in leading_scores(found, 2).T:
         upper = along > along.mean()
         for _ in range(20):
             if min(upper.sum(), (~upper).sum()) < fewest:

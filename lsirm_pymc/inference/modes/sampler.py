@@ -145,8 +145,8 @@ class ModeSampler(Sampler):
         return self.may_part and self._lobes(self.points()) is not None
 
     def parts(self, run: Run) -> list[Candidate]:
-        """Make a candidate of each lobe of a run that did not converge, if it has lobes."""
-        if not self.may_part or run.stopped in ("converged", "max_time"):
+        """Make a candidate of each lobe of a run, if it has lobes."""
+        if not self.may_part or run.stopped == "max_time":
             return []
         points = run.draws[..., : self.target.n_shared]
         if (upper := self._lobes(points)) is None:

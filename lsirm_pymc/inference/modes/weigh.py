@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,7 @@ NEGLIGIBLE = 0.05  # the lightest modes are dropped while together they hold les
 _LANGEVIN_ERROR = 1.2  # what the bias of Langevin draws adds to the error of a log mass
 _ROUGH_NOISE, _FINE_NOISE = 3.0, 1.5
 _PRECISE = 0.4  # the error of a log mass, when modes share the posterior
+_FAILED = 4.0  # the error of a log mass that is little more than a guess
 _TRIAL_DRAWS, _FEWEST_TO_WEIGH = 200, 400  # for each chain; and of all chains
 _LIGHT, _LONGER_TRIAL_DRAWS = 0.15, 500
 _FLEETING = 0.03  # the share of iterations that leave a region, past which it holds no mode
@@ -88,8 +89,14 @@ def _mass(sampler: ModeSampler, points: Array, noise: float) -> Mass:
     settings, draws = sampler.settings, np.concatenate(points)
     if len(draws) < _FEWEST_TO_WEIGH:
         return Mass(sampler.local, sampler.allows, _ROUGH_NOISE, settings, _LANGEVIN_ERROR)
-    local = LocalPosterior(sampler.local.posterior, draws, settings.rng)
-    return Mass(local, sampler.allows, noise, settings)
+    posterior = sampler.local.posterior
+    mass = Mass(LocalPosterior(posterior, draws, settings.rng), sampler.allows, noise, settings)
+    if mass.estimate.error < _FAILED:
+        return mass
+    # A bridge whose sides never meet would lose the mode, so ask the search's draws too.
+    local = LocalPosterior(posterior, sampler.candidate.points, settings.rng)
+    other = Mass(local, sampler.allows, noise, settings, _LANGEVIN_ERROR)
+    return min(mass, other, key=lambda measure: measure.estimate.error)
 
 
 def _without_fleeting(samplers: list[ModeSampler], allowed: Allows) -> list[ModeSampler]:
@@ -149,6 +156,7 @@ class _Weighing:
         """
         regions = Regions(self.explorer.target, [x.points for x, _ in shaped], allowed)
         may_part = parted < _MOST_PARTINGS
+        settings = replace(settings, runs=max(settings.runs, len(self.sampled) + len(shaped)))
         with ExitStack() as stack:
             samplers = []
             for k, (candidate, local) in enumerate(shaped):
