@@ -1,10 +1,13 @@
 """Formulas and traits give the predictor that they state, and bad ones a clear message."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import read
+import xarray as xr
+from conftest import explained_data, read
 from scipy import stats
 
 import lsirm_pymc as lp
@@ -153,3 +156,31 @@ def test_reference_levels_can_be_chosen():
 def test_bad_options_name_the_culprit(options, words):
     with pytest.raises(ValueError, match=words):
         lp.irt3pl(DATA, **options)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "I(year + ('`' == open(PATH, 'w') == '`'))",
+        "I('`' + str(open(PATH, 'w')) + '`')",
+        'C(sex, levels=["`", open(PATH, "w"), "`"])',
+        "{open(PATH, 'w')}",
+        "I(year + `x`.__class__(open(PATH, 'w')))",
+        "I([open(PATH, 'w') for k in year])",
+    ],
+)
+def test_a_formula_never_runs_code(formula, tmp_path):
+    with pytest.raises(ValueError, match="formula"):
+        lp.irt1pl(DATA, formula=formula.replace("PATH", repr(str(tmp_path / "ran"))))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_saved_formula_never_runs_code(explained, tmp_path):
+    code = f"I(age + ('`' == open({str(tmp_path / 'ran')!r}, 'w') == '`'))"
+    changed, data = explained.copy(), explained_data()[0]
+    description = json.loads(changed["lsirm/model"].item()) | {"formula": code}
+    changed["lsirm/model"] = xr.DataArray(np.array(json.dumps(description), object))
+    for use in (lambda: lp.score(changed, data), lambda: lp.kfold(changed)):
+        with pytest.raises(ValueError, match="formula"):
+            use()
+    assert not (tmp_path / "ran").exists()

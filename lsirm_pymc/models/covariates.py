@@ -4,7 +4,6 @@ formulaic parses the terms and codes each factor, on the table of persons or of 
 No table of all cells is ever made.
 """
 
-import ast
 import re
 import warnings
 from dataclasses import dataclass
@@ -16,21 +15,12 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor, Term
 
 from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.models.expressions import checked
 
 type Array = np.ndarray
-
-# A formula is saved with its fit, so it may call these and nothing else.
-FUNCTIONS = (
-    "C", "I", "bs", "center", "contr.helmert", "contr.sum", "contr.treatment", "exp", "log",
-    "np.abs", "np.exp", "np.log", "np.sqrt", "poly", "relevel", "scale",
-)  # fmt: skip
-_PLAIN = (
-    ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.keyword, ast.operator,
-    ast.unaryop, ast.cmpop, ast.Load, ast.Call,
-)  # fmt: skip
-_QUOTED = re.compile(r"`([^`]*)`")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,26 +59,8 @@ def relevel(values: pd.Series, reference: Any) -> pd.Series:
 
 
 def _names_in(factor: Any) -> list[str]:
-    """List the columns that a factor reads, and refuse any call that is not in `FUNCTIONS`."""
-    if factor.eval_method.value == "lookup":
-        return [factor.expr]
-
-    def visit(node: ast.AST) -> list[str]:
-        if isinstance(node, ast.Call) and ast.unparse(node.func) in FUNCTIONS:
-            return [name for part in (*node.args, *node.keywords) for name in visit(part)]
-        if isinstance(node, ast.Attribute) and ast.unparse(node) in FUNCTIONS:
-            return []
-        if isinstance(node, ast.Name):
-            return [node.id]
-        if isinstance(node, ast.Call) or not isinstance(node, _PLAIN):
-            raise DataError(
-                f"A formula cannot use {ast.unparse(node)!r}. It takes arithmetic and "
-                f"{', '.join(FUNCTIONS)}; compute anything else as a column first."
-            )
-        return [name for part in ast.iter_child_nodes(node) for name in visit(part)]
-
-    code = ast.parse(_QUOTED.sub("0", factor.expr), mode="eval")
-    return _QUOTED.findall(factor.expr) + visit(code.body)
+    """List the columns that a factor reads."""
+    return list(checked(factor).columns.values())
 
 
 def typical_change(values: Array) -> float:
@@ -139,7 +111,8 @@ class Covariates:
         return [frame.apply(_without_unused) for frame in frames]
 
     def _coded(self, factor: Any, contrasts: bool) -> list[Column]:
-        names = list(dict.fromkeys(_names_in(factor)))
+        code, renamed = checked(factor)
+        names = list(renamed.values())
         sides = {self.side_of(name) for name in names}
         if len(sides) != 1:
             raise DataError(
@@ -147,27 +120,31 @@ class Covariates:
                 "Write an interaction as a:b."
             )
         (side,) = sides
-        first, *new = self.frames(side, names)
-        text = f"`{factor.expr}`" if factor.eval_method.value == "lookup" else factor.expr
-        spec = ModelSpec(Formula(f"{int(contrasts)} + {text}"), na_action="ignore")
-        context = {"relevel": relevel}
+        first, *new = (x.set_axis(list(renamed), axis=1) for x in self.frames(side, names))
+        # The term is built, and not parsed, so that the checked code is the code that runs.
+        terms = [Term([Factor("1", eval_method="literal")])] * contrasts
+        terms.append(Term([Factor(code, eval_method="python")]))
+        spec = ModelSpec(Formula(terms), na_action="ignore")
+        context = {
+            "relevel": lambda x, reference: relevel(x.rename(renamed.get(x.name)), reference)
+        }
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("error", DataMismatchWarning)
                 coded = spec.get_model_matrix(first, context=context)
                 more = [coded.model_spec.get_model_matrix(x, context=context) for x in new]
         except (FormulaicError, DataMismatchWarning) as error:
-            raise DataError(f"{factor.expr!r} cannot be computed: {error}") from error
+            told = re.sub(r"column_\d+", lambda match: renamed.get(match[0], match[0]), str(error))
+            raise DataError(f"{factor.expr!r} cannot be computed: {told}") from error
 
         columns = []
         for label in coded.columns[int(contrasts) :]:
             values = np.concatenate([x[label].to_numpy(float) for x in (coded, *more)])
             if not np.isfinite(values).all():
                 raise DataError(f"{factor.expr!r} is not finite for every {side}. Check its input.")
-            level = re.sub(r"^\[[A-Z]\.", "[", label.removeprefix(factor.expr))
-            name = (
-                names[0] if re.match(r"(C|relevel)\(\W*\w+\W*[,)]", text) else factor.expr
-            ) + level
+            level = re.sub(r"^\[[A-Z]\.", "[", label.removeprefix(code))
+            is_coded = re.match(r"(C|relevel)\(column_0[,)]", code)
+            name = (names[0] if is_coded else factor.expr) + level
             fields: dict[str, Any] = {f"{side}_name": name, side: values}
             scale = typical_change(values[: len(first)])
             columns.append(Column(name, **fields, scale=scale, order=1))

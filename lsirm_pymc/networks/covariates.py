@@ -43,7 +43,11 @@ def _from_matrix(network: Network, name: str, given: Any) -> Array:
     given, n = given.to_frame() if isinstance(given, Network) else given, len(network.persons)
     if np.shape(given) != (n, n):
         raise DataError(f"The covariate {name!r} has the shape {np.shape(given)}; give {n} by {n}.")
-    if isinstance(given, pd.DataFrame) and not isinstance(given.index, pd.RangeIndex):
+    if isinstance(given, pd.DataFrame) and isinstance(given.index, pd.RangeIndex):
+        # Its column names are the ids of its rows too, if they are ids at all.
+        named = given.columns.map(str).isin(network.persons.map(str)).all()
+        given = given.set_axis(pd.Index(list(given.columns))) if named else given.to_numpy()
+    if isinstance(given, pd.DataFrame):
         rows, columns = (
             np.argsort(locate(network.persons, ids, f"the covariate {name!r}", "Correct them."))
             for ids in given.axes
