@@ -39,8 +39,8 @@ from .by_kind import summary as summary
 from .by_kind import waic as waic
 from .catalogue import simulate as simulate
 from .catalogue import zoo as zoo
-from .data.files import read_responses as read_responses
 from .data.responses import Responses as Responses
+from .data.tables import read_responses as read_responses
 from .data.tables import responses as responses
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning

@@ -54,6 +54,32 @@ def read(table, **options):
         return reader(table, **options)
 
 
+def likert(persons=120, items=6, seed=0, categories=5, traits=1):
+    rng = np.random.default_rng(seed)
+    latent = np.repeat(rng.normal(size=(persons, traits)), items // traits, axis=1)
+    cuts = np.linspace(-1.5, 1.5, categories - 1)
+    values = 1 + np.searchsorted(cuts, latent + rng.normal(size=(persons, items)))
+    ids = pd.Index([f"{k:04d}" for k in rng.permutation(5000)[:persons]], name="id")
+    return pd.DataFrame(values, ids, [f"q{k + 1}" for k in range(items)])
+
+
+def assert_reads_as(data, table):
+    assert list(data.persons) == list(table.index) and list(data.items) == list(table.columns)
+    np.testing.assert_array_equal(data.to_array(), table.to_numpy(float))
+
+
+def refused(table, *words, **options):
+    with pytest.raises(lp.DataError) as caught:
+        read(table, **options)
+    for word in words:
+        assert word in str(caught.value)
+    return str(caught.value)
+
+
+def melt(table):
+    return table.reset_index().melt("id", var_name="item", value_name="resp")
+
+
 def clustered_data():
     """The built-in example, with awkward names and a group that the true positions define."""
     example = lp.example()

@@ -123,3 +123,35 @@ def test_the_real_networks_are_read_rightly():
         found = lp.network(path := shared(f"data/{name}.csv"))
         assert (len(found.persons), found.directed) == (size, directed)
         assert np.nansum(found.ties) == pd.read_csv(path).sum().sum()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\nb,a\nb,c\nd,a\n",
+        "von;nach\na;b\nb;a\nb;c\nd;a\n",
+        "Id,Target,Source,Type,Weight\n"
+        + "".join(f"{k},{b},{a},Directed,1\n" for k, (a, b) in enumerate(EDGES)),
+        MATRIX.to_csv(header=False, index=False),
+        MATRIX.to_csv(header=False),
+    ],
+)
+def test_files_with_and_without_a_header_keep_every_tie(text, tmp_path):
+    (path := tmp_path / "ties.csv").write_text(text)
+    pd.testing.assert_frame_equal(ties(lp.network(path, persons=IDS)), EXPECTED)
+
+
+def test_ids_are_text_in_one_unicode_form(tmp_path):
+    rows = ["from,to", "1.1,1.10", "1.10,1.1", "Zo\u00eb,01", "1,Zoe\u0308"]
+    (path := tmp_path / "ties.csv").write_text("\n".join(rows), "utf-8")
+    assert list(lp.network(path).persons) == ["1.1", "1.10", "Zo\u00eb", "01", "1"]
+    with pytest.warns(lp.DataWarning, match="a and A"):
+        assert len(lp.network([*EDGES, ("A", "c")]).persons) == 5
+
+
+def test_numbered_persons_get_their_own_row_and_answers():
+    edges = [(1, 2), (2, 1), (2, 3), (4, 1)]
+    roster = pd.DataFrame({"pupil": [3, 1, 4, 2, 5], "age": [13, 11, 14, 12, 15]})
+    assert list(lp.network(edges, person_info=roster).person_info["age"]) == [11, 12, 13, 14]
+    with pytest.raises(lp.DataError, match="no ids"):
+        with_responses(edges, read(pd.DataFrame(np.eye(5, 3, dtype=int))))

@@ -19,8 +19,8 @@ from lsirm_pymc.sampling import path
 
 ROOT = Path(__file__).parents[1]
 FLOW = [
-    "errors", "workers", "data", "likelihood", "kernel", "models", "sampling", "inference",
-    "analysis", "plots", "output", "networks", "catalogue", "by_kind", "cli",
+    "errors", "memory", "workers", "data", "likelihood", "kernel", "models", "sampling",
+    "inference", "analysis", "plots", "output", "networks", "catalogue", "by_kind", "cli",
 ]  # fmt: skip
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 EXAMPLES = {

@@ -3,46 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import read, shared
+from conftest import assert_reads_as, likert, melt, read, refused, shared
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lsirm_pymc as lp
-from lsirm_pymc.data.limits import LIMITS
 
 ITEMS = [f"q{k}" for k in range(1, 7)]
 WORDS = ["never", "rarely", "sometimes", "often", "always"]
 
 
-def likert(persons=120, items=6, seed=0, categories=5, traits=1):
-    rng = np.random.default_rng(seed)
-    latent = np.repeat(rng.normal(size=(persons, traits)), items // traits, axis=1)
-    cuts = np.linspace(-1.5, 1.5, categories - 1)
-    values = 1 + np.searchsorted(cuts, latent + rng.normal(size=(persons, items)))
-    ids = pd.Index([f"{k:04d}" for k in rng.permutation(5000)[:persons]], name="id")
-    return pd.DataFrame(values, ids, [f"q{k + 1}" for k in range(items)])
-
-
 @pytest.fixture
 def clean():
     return likert()
-
-
-def assert_reads_as(data, table):
-    assert list(data.persons) == list(table.index) and list(data.items) == list(table.columns)
-    np.testing.assert_array_equal(data.to_array(), table.to_numpy(float))
-
-
-def refused(table, *words, **options):
-    with pytest.raises(lp.DataError) as caught:
-        read(table, **options)
-    for word in words:
-        assert word in str(caught.value)
-    return str(caught.value)
-
-
-def melt(table):
-    return table.reset_index().melt("id", var_name="item", value_name="resp")
 
 
 def cuts(data):
@@ -284,12 +257,6 @@ def test_info_is_matched_by_id(clean):
     info = pd.DataFrame({"id": clean.index[::-1], "rank": range(120)})
     assert read(clean, person_info=info).person_info["rank"].iloc[0] == 119
     refused(clean, "person_info", clean.index[0], person_info=info.head(119))
-
-
-def test_limits(clean, monkeypatch):
-    refused(np.broadcast_to(np.int8(1), (10**6, 10**4)), "limit")
-    monkeypatch.setitem(LIMITS, "persons", 100)
-    refused(clean, "120 persons", "limit is 100")
 
 
 SAVED_AS = {

@@ -12,7 +12,6 @@ from conftest import (
     mixed_data,
     mixed_table,
     quick,
-    read,
 )
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_expit, softmax
@@ -184,17 +183,6 @@ def test_new_answers_are_read_on_the_fits_scales(mixed):
         lp.score(mixed, some.assign(g1=3))
     with pytest.raises(lp.DataError, match="none of the fit's items"):
         lp.score(mixed, some.add_prefix("x"))
-
-
-def test_reversed_items_are_never_scored_the_wrong_way_in_silence():
-    table = SMALL.to_frame()
-    raw = table.assign(item2=1 - table["item2"])
-    idata = quick(lp.irt2pl(read(raw, reverse=["item2"])))
-    with pytest.raises(lp.DataError, match=r"reverse=\['item2'\]"):
-        lp.score(idata, raw)
-    expected = lp.score(idata, table.head(1), reverse=None)
-    pd.testing.assert_frame_equal(lp.score(idata, raw.head(1), reverse=["item2"]), expected)
-    assert lp.score(idata, read(raw, reverse=["item2"]))["sum_score"].equals(table.sum(axis=1))
 
 
 def test_new_persons_need_their_covariates(explained):

@@ -154,8 +154,8 @@ def score(
         A Dask cluster to use in their place.
     progressbar : bool
     **reading
-        Options of `responses`. Repeat the ``reverse``, ``key`` and ``recode`` that the fit's data
-        were read with.
+        Options of `read_responses`. Those that the fit's data were read with apply by themselves;
+        ``reverse=None``, ``key=None`` or ``recode=None`` says that the answers are so scored.
 
     Returns
     -------

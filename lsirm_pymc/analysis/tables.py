@@ -117,7 +117,7 @@ def with_answers(parts: Sequence[dict[str, Array]], data: Responses, fit: Fit) -
     table = pd.DataFrame(columns, data.persons).assign(
         sum_score=np.where(answers, np.bincount(data.person, data.value, len(answers)), np.nan),
         n=answers,
-        note=data.person_notes,
+        note=data.person_notes_given(fit.data),
     )
     return with_info(fit.marked(table), data.person_info)
 

@@ -1,5 +1,6 @@
 """Looking over scored responses for what would mislead a fit."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from lsirm_pymc.errors import listing
 _MOST_ITEMS = 2000  # the checks on keying need all pairs of items
 _MOST_CELLS = 1_000_000  # past this they look at a sample of the persons
 _RELATED = 0.2  # mean absolute correlation within a group of related items
+_FEWEST_FOR_COPIES = 30  # persons
 _CLEAR = 3.0  # standard errors
 
 
@@ -144,12 +146,35 @@ def _connection_note(data: Responses) -> list[str]:
     ]
 
 
+def _copies_note(data: Responses) -> list[str]:
+    """Name items with the same answers, or their mirror image, where that cannot be chance."""
+    alike = defaultdict(list)
+    for i, name in enumerate(data.items):
+        persons, values = data.person[data.cells_of(i)], data.value[data.cells_of(i)]
+        if len(values) < _FEWEST_FOR_COPIES:
+            continue
+        _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if len(values) - counts.max() >= _FEWEST_FOR_COPIES / 3:
+            first, second = ranks[0], ranks[np.argmax(ranks != ranks[0])]
+            ranks = ranks if first < second else len(counts) - 1 - ranks
+            alike[hash((persons.tobytes(), ranks.tobytes()))].append(name)
+    groups = [names for names in alike.values() if len(names) > 1]
+    if not groups:
+        return []
+    copies = {name for names in groups for name in names[1:]}
+    kept = [name for name in data.items if name not in copies]
+    return [
+        f"Items that are copies of one another: {listing(map(' = '.join, groups))}. Copies make a "
+        f"map of their own. Keep one of each with items={kept if len(kept) <= 60 else '[...]'}."
+    ]
+
+
 def with_notes(data: Responses, keyed: Collection[str] = ()) -> Responses:
-    """Add notes on empty and constant items, disconnected groups and keying."""
+    """Add notes on empty and constant items, copies, disconnected groups and keying."""
     notes = list(data.notes)
     for reason, names in data.item_notes.groupby(data.item_notes).groups.items():
         if reason:
             notes.append(f"Items with {reason}: {listing(names)}. They are left off the map.")
     keying, suspects = _keying_notes(data, keyed)
-    notes += _connection_note(data) + keying
+    notes += _copies_note(data) + _connection_note(data) + keying
     return replace(data, notes=tuple(notes), suspect_reversed=tuple(suspects))

@@ -1,22 +1,44 @@
 """Finding numbers that stand for a missing answer."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from lsirm_pymc.data.family_rule import MOST_GRADED
+from lsirm_pymc.data.family_rule import MOST_GRADED, ends
+from lsirm_pymc.data.names import stem
+from lsirm_pymc.data.relations import Column, predicted, sampled_table, standardised
 from lsirm_pymc.errors import DataError, listing
 
 _MOST_CODES = 6  # at either end of one item
+_THIN = 8  # answers that would be expected in a gap
+_MOST_GAP, _MOST_ITEMS = 20, 200
+_CLEAR = 4.0  # standard errors
 _HIGH = {6, 7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999}
 _HIGH |= {9997, 9998, 9999, 99999}
 _CUSTOMARY = _HIGH | {-code for code in _HIGH} | {-1, -2, -3, -4, -5}
 
 
-def _beyond_the_scale(values: np.ndarray, pool: set[float], sign: int) -> list[float]:
+class _Siblings(NamedTuple):
+    """What the items of one series show: all their values, and how many end at each."""
+
+    pool: set[float]
+    ends: Counter[float]
+
+
+def _reaches(siblings: _Siblings, top: float, step: float, code: float, sign: int) -> bool:
+    """Tell whether the series uses the values between an item's `top` and a supposed `code`."""
+    if sign > 0 and step == 1 and 6 <= top < code <= 10 and 10 in siblings.pool:
+        return True  # a scale to 10, whose upper end is seldom used
+    between = np.arange(top + step, code - step / 2, step)
+    return all(sign * value in siblings.pool for value in between[:_MOST_GAP])
+
+
+def _beyond_the_scale(values: np.ndarray, siblings: _Siblings, sign: int) -> list[float]:
     """Find codes above an item's scale or, with a negative `sign`, below it."""
     distinct, counts = np.unique(sign * values, return_counts=True)
-    customary = np.isin(sign * distinct, list(_CUSTOMARY))
+    customary = np.array([sign * value in _CUSTOMARY for value in distinct], bool)
     rare = counts <= max(2, 0.05 * len(values))
     for end in range(max(2, len(distinct) - _MOST_CODES), len(distinct)):
         if not (customary[end:] | rare[end:]).all():
@@ -29,14 +51,44 @@ def _beyond_the_scale(values: np.ndarray, pool: set[float], sign: int) -> list[f
             if customary[end:].all() and tail[0] - top > 0.5 * (top - scale[0]):
                 return list(sign * tail)
             continue
-        while top + step < tail[0] and sign * (top + step) in pool:
-            top += step
-        if tail[0] - top <= 1.5 * step or (sign < 0 and tail[-1] == -distinct[0]):
+        unused = round((tail[0] - top) / step) - 1
+        if unused < 1 or (sign < 0 and tail[-1] == -distinct[0]):
+            continue
+        # A gap is chance only in a thin tail, and where other items do not end just before it.
+        thin = unused * min(counts[end - 1], counts[end]) < _THIN
+        edge = unused >= 3 and not rare[end - 1] and siblings.ends[sign * top] >= 2 and top <= 5
+        if thin and not edge and _reaches(siblings, top, step, tail[0], sign):
             continue
         far = tail - top > max(top - scale[0], 5 * step)
         if ((customary[end:] & (tail > 0)) | far).all():
             return list(sign * tail)
     return []
+
+
+def _against_the_order(columns: Mapping[str, Column]) -> list[float]:
+    """Find a rare end of a rating scale whose persons are middling on the other items.
+
+    That is a stray 0 under 1 to 5, or a 6 for "don't know". A true end has the extreme persons.
+    """
+    table = sampled_table(list(columns.values())[:_MOST_ITEMS])
+    scale, counts = np.unique(table[~np.isnan(table)], return_counts=True)
+    if table.shape[1] < 3 or not 4 <= len(scale) <= MOST_GRADED + 1:
+        return []
+    scores, everyone = standardised(table), np.arange(table.shape[1])
+    expected = standardised(
+        np.column_stack([predicted(scores, k, everyone) for k in everyone.tolist()])
+    )
+    means = np.array([expected[table == value].mean() for value in scale])
+    found = []
+    for sign, order in ((1, slice(None)), (-1, slice(None, None, -1))):
+        *inner, end = sign * means[order]
+        *_, next_count, count = counts[order]
+        orderly = (np.diff(inner) > 0).all() and inner[-1] - inner[0] > 1
+        error = np.sqrt(1 / count + 1 / next_count)
+        inward = inner[-1] - end > max(_CLEAR * error, inner[-1] / 2)
+        if orderly and inward and count < 0.15 * counts.sum():
+            found.append(float(scale[order][-1]))
+    return found
 
 
 def _lone_minus_one(pooled: np.ndarray) -> bool:
@@ -47,9 +99,9 @@ def _lone_minus_one(pooled: np.ndarray) -> bool:
     return scale[-1] > 1 or np.mean(pooled == -1) < 0.1
 
 
-def _zero_for_blank(columns: Mapping[str, np.ndarray], rows: Mapping[str, np.ndarray]) -> bool:
+def _zero_for_blank(columns: Mapping[str, Column]) -> bool:
     """Tell whether 0 is rare on a rating scale, and yet the only answer of some persons."""
-    pooled, person = np.concatenate(list(columns.values())), np.concatenate(list(rows.values()))
+    person, pooled = map(np.concatenate, zip(*columns.values(), strict=True))
     scale = np.unique(pooled)
     if not 4 < len(scale) <= MOST_GRADED or list(scale[:2]) != [0, 1]:
         return False
@@ -59,29 +111,93 @@ def _zero_for_blank(columns: Mapping[str, np.ndarray], rows: Mapping[str, np.nda
     return bool(rare and only_zeros > 1)
 
 
-def refuse_missing_codes(
-    columns: Mapping[str, np.ndarray],
-    rows: Mapping[str, np.ndarray],
-    vouched_for: Mapping[str, set[float]],
-) -> None:
-    """Raise `DataError` if numeric items with undeclared levels seem to hold missing codes."""
+def _by_series(columns: Mapping[str, Column]) -> list[dict[str, Column]]:
+    """Group items by their series. Those in none, or in a very short one, go together."""
+    sizes, groups = Counter(map(stem, columns)), defaultdict[str | None, dict[str, Column]](dict)
+    for name, column in columns.items():
+        groups[stem(name) if sizes[stem(name)] > 2 else None][name] = column
+    return list(groups.values())
+
+
+def _codes_in(series: Mapping[str, Column], everywhere: list[float]) -> dict[str, set[float]]:
+    distinct = {name: np.unique(column.values) for name, column in series.items()}
+    coarse = [values for values in distinct.values() if len(values) <= MOST_GRADED + 4]
+    siblings = _Siblings(
+        {value for values in coarse for value in values},
+        Counter(end for values in coarse for end in ends(values)),
+    )
+    found = {}
+    for name, (_, values) in series.items():
+        found[name] = {code for code in everywhere if code in distinct[name]}
+        if len(distinct[name]) > 2:
+            found[name].update(*(_beyond_the_scale(values, siblings, sign) for sign in (1, -1)))
+    if not any(found.values()):
+        pooled = np.concatenate([column.values for column in series.values()])
+        in_all = [-1.0] * _lone_minus_one(pooled) + _against_the_order(series)
+        found = {name: {x for x in in_all if x in distinct[name]} for name in series}
+    return found
+
+
+def _remedy(found: Mapping[float, list[str]], columns: Mapping[str, Column]) -> str:
+    """Write the option to paste. It goes by item where a code is a true answer to another."""
+    by_item = defaultdict(list)
+    for code, names in found.items():
+        for name in names:
+            by_item[name].append(code)
+    flagged_series = set(map(stem, by_item))
+
+    def is_an_answer(code: float, name: str) -> bool:
+        """Tell whether an item has it inside its scale, or is of another series."""
+        answers = np.setdiff1d(columns[name].values, by_item.get(name, []))
+        if code not in answers:
+            return False
+        inside = answers[0] < code < answers[-1] and len(answers) > np.ptp(answers) / 2
+        return inside or stem(name) not in flagged_series
+
+    def written(codes: Iterable[float]) -> str:
+        return f"[{', '.join(f'{code:g}' for code in codes)}]"
+
+    if not any(is_an_answer(code, name) for code in found for name in columns):
+        return written(found)
+    return "{" + ", ".join(f"{name!r}: {written(x)}" for name, x in by_item.items()) + "}"
+
+
+def find_codes(
+    columns: Mapping[str, Column], vouched_for: Mapping[str, set[float]]
+) -> dict[float, list[str]]:
+    """List the values that seem to be missing codes, each with the items that hold it."""
+    columns = {name: column for name, column in columns.items() if len(column.values)}
     if not columns:
-        return
-    distinct = {name: np.unique(values) for name, values in columns.items()}
-    pool = {v for values in distinct.values() if len(values) <= MOST_GRADED + 4 for v in values}
-    everywhere = [-1.0] * _lone_minus_one(np.concatenate(list(columns.values())))
-    everywhere += [0.0] * _zero_for_blank(columns, rows)
+        return {}
+    everywhere = [-1.0] * _lone_minus_one(np.concatenate([x.values for x in columns.values()]))
+    everywhere += [0.0] * _zero_for_blank(columns)
     found: dict[float, list[str]] = {}
-    for name, values in columns.items():
-        codes = _beyond_the_scale(values, pool, 1) + _beyond_the_scale(values, pool, -1)
-        for code in {*codes, *np.intersect1d(everywhere, distinct[name])} - vouched_for[name]:
-            found.setdefault(code, []).append(name)
+    for series in _by_series(columns):
+        for name, codes in _codes_in(series, everywhere).items():
+            for code in codes - vouched_for[name]:
+                found.setdefault(code, []).append(name)
+    return dict(sorted(found.items(), reverse=True))
+
+
+def without_codes(
+    columns: Mapping[str, Column], found: Mapping[float, list[str]]
+) -> dict[str, Column]:
+    """Drop the cells that hold the codes that were `found`."""
+    columns = dict(columns)
+    for code, names in found.items():
+        for name in names:
+            rows, values = columns[name]
+            columns[name] = Column(rows[values != code], values[values != code])
+    return columns
+
+
+def refuse_codes(found: Mapping[float, list[str]], columns: Mapping[str, Column]) -> None:
+    """Raise `DataError` if any missing codes were `found`."""
     if found:
-        found = dict(sorted(found.items(), reverse=True))
         where = "; ".join(f"{code:g} in {listing(names, 5)}" for code, names in found.items())
         raise DataError(
             f"These values do not belong to their items' scale, and look like missing codes or "
-            f"typing errors: {where}. Pass missing=[{', '.join(f'{code:g}' for code in found)}]. "
+            f"typing errors: {where}. Pass missing={_remedy(found, columns)}. "
             "If they are real answers, declare them with levels=, or with recode= as in "
             f"recode={{{next(iter(found)):g}: {next(iter(found)):g}}}."
         )

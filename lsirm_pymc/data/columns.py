@@ -1,76 +1,37 @@
-"""Telling a table's items from its ids, demographics and totals."""
+"""Setting aside the columns that are plainly not items: ids, demographics, totals, form fields."""
 
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from lsirm_pymc.data import names as naming
 from lsirm_pymc.data.answers import Answers, token
-from lsirm_pymc.data.family_rule import MOST_GRADED, like_items
-from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.data.family_rule import MOST_GRADED
 
-UNNAMED = re.compile(r"Unnamed: \d+")
-_WHO = "person|subject|subj|respondent|response|participant|student|stud|examinee|case|user|record"
-_ID = re.compile(rf"p?id|({_WHO})(id|no|nr|number|code)|id({_WHO})|person|subject|respondent"
-                 r"|participant|student|examinee|rownames")  # fmt: skip
-_EXPORT = {
-    "startdate", "enddate", "status", "ipaddress", "progress", "durationinseconds", "finished",
-    "recordeddate", "recipientlastname", "recipientfirstname", "recipientemail", "userlanguage",
-    "externalreference", "locationlatitude", "locationlongitude", "distributionchannel",
-    "timestamp", "submitdate", "lastpage", "startlanguage", "datestamp",
-}  # fmt: skip
-_PERSONAL = {
-    "age", "sex", "itsex", "gender", "female", "male", "race", "ethnicity", "country", "idcntry",
-    "idbook", "idschool", "idclass", "booklet", "birthyear", "cohort", "wave", "condition",
-    "treatment", "consent",
-}  # fmt: skip
-# These may also be the subject of a question.
-_PERHAPS_PERSONAL = {
-    "education", "educ", "income", "school", "class", "grade", "group", "weight", "region",
-    "language", "duration", "time", "year", "site",
-}  # fmt: skip
-_TOTAL = {"total", "sum", "mean", "average", "avg", "sumscore", "totalscore", "subtotal"}
+type Columns = Mapping[str, Answers]
+type Values = frozenset[Any]
+
 _MOST_FOR_SUMS = 1000
+_SAMPLE = 5000  # persons
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+def _as_table(columns: list[Answers], n_persons: int) -> np.ndarray:
+    """Give the first persons' numbers, with NaN for gaps."""
+    table = np.full((min(n_persons, _SAMPLE), len(columns)), np.nan)
+    for k, answers in enumerate(columns):
+        shown = answers.rows < len(table)
+        table[answers.rows[shown], k] = answers.numbers[shown]
+    return table
 
 
-def _words(name: str) -> set[str]:
-    return set(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
-
-
-def _in_series(names: Collection[str]) -> set[str]:
-    """Find the names that are numbered like another: q1 and q2, or M01A and M07."""
-    stems = {name: re.split(r"\d", name.casefold())[0] for name in names if re.search(r"\d", name)}
-    counts = Counter(stems.values())
-    return {name for name, stem in stems.items() if counts[stem] > 1}
-
-
-def find_id(table: pd.DataFrame) -> str | None:
-    """Find the column of person ids: by its name, or as an unnamed or all-different first one."""
-    named = [name for name in table.columns if _ID.fullmatch(_plain(name))]
-    if named:
-        return max(named, key=lambda name: (table[name].is_unique, _plain(name) == "id"))
-    first = table.iloc[:, 0]
-    if not first.is_unique or first.isna().any():
-        return None
-    is_id = UNNAMED.fullmatch(first.name) or (len(first) > 20 and Answers.of("", first).is_text)
-    return first.name if is_id else None
-
-
-def _sums(columns: Mapping[str, Answers], n_persons: int) -> list[str]:
+def _sums(columns: Columns, n_persons: int) -> list[str]:
     """Find the columns that are a sum or mean of others."""
     if not 2 < len(columns) <= _MOST_FOR_SUMS:
         return []
     names = sorted(columns, key=lambda name: len(columns[name].distinct))
-    table = np.full((min(n_persons, 5000), len(names)), np.nan)
-    for k, name in enumerate(names):
-        shown = columns[name].rows < len(table)
-        table[columns[name].rows[shown], k] = columns[name].numbers[shown]
+    table = _as_table([columns[name] for name in names], n_persons)
     complete = table[~np.isnan(table).any(axis=1)]
     table = complete if len(complete) > len(names) + 10 else np.nan_to_num(table)
     if len(table) <= len(names) + 10:
@@ -95,90 +56,104 @@ def _sums(columns: Mapping[str, Answers], n_persons: int) -> list[str]:
     return found
 
 
-def _reason_by_name(name: str, answers: Answers, usual_values: frozenset[object]) -> str | None:
-    plain, words = _plain(name), _words(name)
-    values = frozenset(map(token, answers.distinct))
-    most_of_it = values < usual_values and len(values) > 2 and plain not in _PERHAPS_PERSONAL
-    on_the_scale = values == usual_values or most_of_it
-    if UNNAMED.fullmatch(name):
+def _is_an_order(columns: list[Answers], n_persons: int) -> bool:
+    """Tell whether the columns give each person places from 0 or 1 up, none of them twice."""
+    places = {value for answers in columns for value in answers.distinct}
+    if not 2 <= len(places) <= len(columns) or places == {0.0, 1.0}:
+        return False
+    if places not in (set(range(len(places))), set(range(1, len(places) + 1))):
+        return False
+    table = np.sort(_as_table(columns, min(n_persons, 200)), axis=1)
+    several = (~np.isnan(table[:, 1])).sum()
+    return bool(several >= 10 and not (np.diff(table, axis=1) == 0).any())
+
+
+def _orders(columns: Columns, n_persons: int) -> list[str]:
+    """Find display orders and rankings, among neighbours or among columns named alike."""
+    names, groups = list(columns), defaultdict(list)
+    for name in names:
+        groups[naming.form(name), "form"].append(name)
+        groups[name.rstrip("0123456789"), "start"].append(name)
+    candidates = [group for group in groups.values() if len(group) <= _MOST_FOR_SUMS]
+    if len(names) <= _MOST_FOR_SUMS:
+        sizes = [len(columns[name].distinct) for name in names]
+        candidates += [names[k : k + size] for k, size in enumerate(sizes) if 2 < size <= 100]
+    found = [x for x in candidates if _is_an_order([columns[name] for name in x], n_persons)]
+    return [name for group in found for name in group]
+
+
+def _constants(columns: Columns, usual: Values) -> dict[str, str]:
+    """Find check boxes, which are ticked or blank, and fields that are alike for everyone.
+
+    A constant column that is named like the items and on their scale is an item.
+    """
+    varied = [name for name, answers in columns.items() if len(answers.distinct) > 1]
+    constant = [name for name, answers in columns.items() if len(answers.distinct) == 1]
+    if len(varied) < 2:
+        return {}
+    forms, numbered = set(map(naming.form, varied)), naming.in_series(varied)
+    filled = np.median([len(columns[name].rows) for name in varied])
+    ticked = [name for name in constant if len(columns[name].rows) < 0.8 * filled]
+    ticks = Counter(token(columns[name].distinct[0]) for name in ticked)
+    possible = usual - {0.0, 1.0} if len(usual) > 2 else usual  # among ratings, 1 is a consent
+    found = {}
+    for name in constant:
+        value = token(columns[name].distinct[0])
+        like_items = naming.form(name) in forms
+        if name in ticked and (ticks[value] > 1 or not like_items) and value != 0:
+            found[name] = "a check box"
+        elif not like_items and (len(numbered) > len(varied) / 2 or value not in possible):
+            found[name] = "the same for everyone"
+    return found
+
+
+def _reason_by_name(name: str, values: Values, usual: Values) -> str | None:
+    plain, words = naming.plain(name), naming.label_words(name)
+    own_coding = len(values) == 1 or (len(values) == 2 and bool(values & {0.0, 1.0}))
+    most_of_it = values < usual and not own_coding and plain not in naming.PERHAPS_PERSONAL
+    on_the_scale = values == usual or most_of_it
+    if naming.UNNAMED.fullmatch(name):
         return "no name" if not on_the_scale else None
-    if _ID.fullmatch(plain) or ("id" in words and not on_the_scale):
+    if naming.named_like_id(name) or ("id" in words and not on_the_scale):
         return "an id"
-    if plain in _EXPORT and not (on_the_scale and len(values) > 2):
+    if plain in naming.EXPORT and not (on_the_scale and len(values) > 2):
         return "added by the survey tool"
-    if plain in _PERSONAL or (words & (_PERSONAL | _PERHAPS_PERSONAL) and not on_the_scale):
+    personal = words & (naming.PERSONAL | naming.PERHAPS_PERSONAL)
+    if plain in naming.PERSONAL or (personal and not on_the_scale):
         return "describes persons"
-    if (words & _TOTAL or plain == "score") and not on_the_scale:
+    if (words & naming.TOTAL or plain == "score") and not on_the_scale:
         return "a total"
     return None
 
 
-def set_aside(
-    columns: Mapping[str, Answers], n_persons: int, declared: Collection[str]
-) -> dict[str, str]:
+def _texts(values: Mapping[str, Values], series: Collection[str]) -> list[str]:
+    """Find the text columns that are free text, or in no series and with labels of their own."""
+    uses = Counter(word for words in values.values() for word in words)
+    alone = [name for name, words in values.items() if all(uses[word] == 1 for word in words)]
+    free = [name for name, words in values.items() if len(words) > 2 * MOST_GRADED]
+    return free + [name for name in alone if name not in series]
+
+
+def set_aside(columns: Columns, n_persons: int, declared: Collection[str]) -> dict[str, str]:
     """Say which columns are plainly not items, and why. Those in `declared` are items."""
     values = {name: frozenset(map(token, a.distinct[:99])) for name, a in columns.items()}
-    usual = Counter(v for v in values.values() if v).most_common(1)
-    series = _in_series([name for name in columns if not UNNAMED.fullmatch(name)])
-    open_names = [name for name in columns if name not in declared]
-    reasons = {
-        name: reason
-        for name in open_names
-        if name not in series
-        and (reason := _reason_by_name(name, columns[name], usual[0][0] if usual else frozenset()))
-    }
-    texts = [name for name, answers in columns.items() if answers.is_text and name not in reasons]
-    uses = Counter(word for name in texts for word in values[name])
-    for name in set(texts) & set(open_names):
-        shares_labels = any(uses[word] > 1 for word in values[name])
-        if len(values[name]) > 2 * MOST_GRADED or not (name in series or shares_labels):
-            reasons[name] = "text that describes persons"
-    numeric = {n: a for n, a in columns.items() if n not in reasons and not a.is_text}
-    reasons |= {name: "a total" for name in _sums(numeric, n_persons) if name not in declared}
+    scales = Counter(v for v in values.values() if len(v) > 1) or Counter(values.values())
+    usual = scales.most_common(1)[0][0] if scales else frozenset()
+    series, reasons = naming.in_series(columns), dict[str, str]()
+
+    def add(found: Mapping[str, str | None]) -> None:
+        reasons.update({name: why for name, why in found.items() if why and name not in declared})
+
+    def left() -> dict[str, Answers]:
+        return {name: answers for name, answers in columns.items() if name not in reasons}
+
+    add({n: _reason_by_name(n, values[n], usual) for n in columns if n not in series})
+    add({n: "several choices in a cell" for n, a in left().items() if a.holds_lists})
+    add(_constants(left(), usual))
+    texts = {name: values[name] for name, answers in left().items() if answers.is_text}
+    add(dict.fromkeys(_texts(texts, series), "text that describes persons"))
+    numeric = {name: answers for name, answers in left().items() if not answers.is_text}
+    add(dict.fromkeys(_orders(numeric, n_persons), "an order of display or a ranking"))
+    numeric = {name: answers for name, answers in numeric.items() if name not in reasons}
+    add(dict.fromkeys(_sums(numeric, n_persons), "a total"))
     return {name: reasons[name] for name in columns if name in reasons}
-
-
-def ends(values: np.ndarray) -> tuple[float, float]:
-    """Give the lowest and the highest value."""
-    return values.min(), values.max()
-
-
-def refuse_strangers(columns: Mapping[str, np.ndarray], declared: Collection[str]) -> None:
-    """Raise `DataError` unless the columns look like one instrument, by values and names."""
-    everything = list(columns)
-    columns = {name: values for name, values in columns.items() if len(np.unique(values)) > 1}
-    names, series = list(columns), _in_series(columns)
-    if len(names) < 3:
-        return
-    blocks = [[names[i] for i in block] for block in like_items(list(columns.values()))]
-    main = max(blocks, key=len)
-    low, high = np.median([ends(columns[name]) for name in main], axis=0)
-    numbered = len(series) >= 0.6 * len(names)
-
-    def is_stranger(name: str, block: list[str]) -> bool:
-        (least, most), points = ends(columns[name]), len(np.unique(columns[name]))
-        if points == len(columns[name]) > 20 and most - least == points - 1:
-            return not (columns[name] % 1).any()  # a row number
-        if name in series:
-            return len(block) == 1 and points > MOST_GRADED
-        if _plain(name) in _PERHAPS_PERSONAL | _TOTAL:
-            return True
-        if numbered and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name):
-            return True
-        if block is main:
-            return least > high or most < low
-        within = points <= MOST_GRADED and low <= least and most <= high
-        return len(block) < 3 and not within
-
-    strangers = {
-        n for block in blocks for n in block if n not in declared and is_stranger(n, block)
-    }
-    if strangers:
-        told = [
-            f"{n!r} ({columns[n].min():g} to {columns[n].max():g})" for n in names if n in strangers
-        ]
-        raise DataError(
-            f"The columns do not look like one instrument: {listing(told)} differ from the rest. "
-            f"Name the items, adding any of these that belong: "
-            f"items={[name for name in everything if name not in strangers]}"
-        )

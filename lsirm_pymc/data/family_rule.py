@@ -34,16 +34,44 @@ def like_items(columns: Sequence[np.ndarray]) -> list[list[int]]:
     return [block for block in (two_valued, measured, *blocks) if block]
 
 
+def ends(values: np.ndarray) -> tuple[float, float]:
+    """Give the lowest and the highest value."""
+    return values.min(), values.max()
+
+
+def _on_an_even_grid(distinct: np.ndarray) -> bool:
+    """Tell whether values lie on at most `MOST_GRADED` evenly spaced points, but for rounding."""
+    offsets, whole = distinct - distinct[0], not (distinct % 1).any()
+    for steps in range(1, MOST_GRADED):
+        step = offsets[-1] / steps
+        errors = np.abs(offsets - step * np.round(offsets / step))
+        # Thirds are written 0.33 and 0.67, or 33 and 67.
+        rounding = 0.51 * (steps == len(distinct) - 1 and step > 10) if whole else 0.02 * step
+        if errors.max() <= rounding + 1e-9:
+            return True
+    return False
+
+
+def _falls_apart(pooled: np.ndarray) -> bool:
+    """Tell whether a wide gap that nobody used parts two groups of answers, as in 10, 20, 70."""
+    distinct, counts = np.unique(pooled, return_counts=True)
+    if len(distinct) == 2:
+        return distinct[0] >= 10 and distinct[1] >= 3 * distinct[0]
+    gaps, below = np.diff(distinct), np.cumsum(counts)[:-1]
+    both_sides = np.minimum(below, len(pooled) - below) >= max(10, 0.05 * len(pooled))
+    return bool((both_sides & (gaps > 3.5 * np.median(np.sort(gaps)[:-1]))).any())
+
+
 def _family_of_block(columns: list[np.ndarray]) -> str | None:
     distinct = [np.unique(values) for values in columns]
     if len(distinct[0]) <= 2:
-        return "binary"
+        coded = [x for x in columns if len(np.unique(x)) == 2 and _falls_apart(x)]
+        return None if coded else "binary"
     if _is_measured(columns[0], distinct[0]):
         return "continuous"
-    points = max(np.ptp(values) / np.diff(values).min() + 1 for values in distinct)
-    if round(points) <= MOST_GRADED:
-        return "graded"
     pooled = np.concatenate(columns)
+    if all(map(_on_an_even_grid, distinct)):
+        return None if _falls_apart(pooled) else "graded"
     counts = pooled.min() == 0 and not (pooled % 1).any() and stats.skew(pooled) > 1
     slider = pooled.max() == 100
     if len(np.unique(pooled)) >= LEAST_CONTINUOUS and (slider or not counts):

@@ -1,99 +1,282 @@
-"""Reading new persons' answers on the items and scales of earlier data."""
+"""Reading new persons' answers as a fit's data were read, onto its items and scales.
+
+Nothing here depends on who else is in the new table.
+"""
 
 import os
-import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.data import shapes
-from lsirm_pymc.data.answers import token
+from lsirm_pymc.data import keys
+from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.files import read_table
-from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.data.scoring import as_list
-from lsirm_pymc.data.tables import responses
+from lsirm_pymc.data.ids import as_text, is_positional
+from lsirm_pymc.data.record import scoring_of
+from lsirm_pymc.data.responses import SCORED, Responses
+from lsirm_pymc.data.scoring import Scoring, as_list
+from lsirm_pymc.data.shapes import (
+    Layout,
+    Table,
+    as_frame,
+    long_columns,
+    long_items,
+    row_labels,
+    select,
+    taken_apart,
+)
+from lsirm_pymc.data.tables import missing_words, with_info
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 
+type Array = np.ndarray
+type Options = Mapping[str, Any]
 
-def _read(table: Any, known: Responses, discrete: np.ndarray, reading: dict[str, Any]) -> Responses:
-    """Read a table with the known items' levels, so that a few rows need show no whole scale."""
+_OF_FILES, _OF_LAYOUT = ("encoding", "sheet", "header"), ("person", "items", "long", "exclude")
+_OF_SCORING = ("missing", "recode", "key", "levels", "reverse")
+_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, "person_info", "item_info")
+
+
+def _differs(option: str, names: list[str]) -> DataError:
+    return DataError(
+        f"{option}= differs from the one that the fit's data were read with, in {listing(names)}. "
+        f"Leave it out, as the fit's own is applied, or pass {option}=None if the new answers are "
+        "already so scored."
+    )
+
+
+def _scoring(known: Responses, given: Options, items: list[str]) -> Scoring:
+    """Take the fit's options, less those that are `given` as None, with any further codes."""
+    own = scoring_of(known.reading)
+    new = Scoring(given.get("missing"), given.get("recode"), given.get("key"), given.get("levels"))
+    if new.key is not None and "key" not in new.named():
+        in_order = items if len(new.key) == len(items) else list(known.items)
+        new = replace(new, key=Scoring(key=new.key).for_items(in_order).key)
+    for option in {"key", "recode"} & set(known.recoded) - set(known.reading) - set(given):
+        raise DataError(
+            f"The fit's answers were read with {option}=, which a fit of format 1 does not hold. "
+            f"Pass the same, or {option}=None if the new answers are already so scored."
+        )
+
+    key, new_key = own.key_tokens(items), new.key_tokens(items)
+    other = [name for name in items if name in new_key and new_key[name] != key.get(name)]
+    if other and ("key" in known.reading or "key" not in known.recoded):
+        raise _differs("key", other)
+    recode = {name: own.changes(name) | new.changes(name) for name in items}
+    if other := [name for name in items if recode[name] | own.changes(name) != recode[name]]:
+        raise _differs("recode", other)
+
+    def is_applied(option: str) -> bool:
+        return given.get(option, True) is not None
+
+    columns = [*items, *known.person_info]
+    missing = {name: own.missing_tokens(name) | new.missing_tokens(name) for name in columns}
+    if "missing" not in own.named() | new.named():
+        missing = own.missing_tokens("") | new.missing_tokens("")  # type: ignore[assignment]
+    already_scored = "key" in known.recoded and not is_applied("key")
+    return Scoring(
+        missing if is_applied("missing") and not already_scored else new.missing,
+        recode if is_applied("recode") and not already_scored else None,
+        {x: right for x, right in (key | new_key).items() if x in items and is_applied("key")},
+        new.levels,
+    )
+
+
+def _pivots(known: Responses, given: Options, items: list[str]) -> dict[str, float]:
+    """Give the number from which each reversed item's answers are subtracted."""
+    pivots = known.recoded.get("reverse", {})
+    if "reverse" not in given:
+        return pivots
+    turned = set(map(str, as_list(() if given["reverse"] is None else given["reverse"])))
+    if turned and (other := sorted((turned ^ set(pivots)) & set(items))):
+        raise _differs("reverse", other)
+    return pivots if turned else {}
+
+
+def _none_of(known: Responses, names: Any) -> DataError:
+    return DataError(
+        f"The new data have none of the fit's items ({listing(known.items)}); they have "
+        f"{listing(names)}. Items are matched by name."
+    )
+
+
+def _refuse_renamed(known: Responses, others: Mapping[str, Answers], absent: list[str]) -> None:
+    """Refuse columns that hold answers under a name that the fit lacks, while items are absent."""
+    own = scoring_of(known.reading)
+    answers = set(map(token, known.reading.get("options", ())))
+    low, high = np.inf, -np.inf
+    for i in known.items.get_indexer(absent):
+        answers |= {*map(token, known.scales[i].labels), *own.changes(known.items[i])}
+        low, high = known.levels[i].min(initial=low), known.levels[i].max(initial=high)
+
+    def holds_answers(column: Answers) -> bool:
+        fits = np.array([token(value) in answers for value in column.distinct], bool)[column.codes]
+        return bool(
+            (fits | ((low <= column.numbers) & (column.numbers <= high))).sum() > len(fits) / 2
+        )
+
+    described = {*known.set_aside, *known.person_info}
+    if renamed := [
+        name for name, x in others.items() if name not in described and holds_answers(x)
+    ]:
+        raise DataError(
+            f"The new data lack the fit's items {listing(absent)}, and have answers in "
+            f"{listing(renamed)}, which the fit does not know. Rename them to match, or name the "
+            "columns to use with items=."
+        )
+
+
+def _from_table(table: Any, known: Responses, given: dict[str, Any]) -> tuple[Table, Scoring]:
+    record = known.reading
     if isinstance(table, str | os.PathLike):
-        table = read_table(
-            table, **{n: reading.pop(n) for n in ("encoding", "sheet") if n in reading}
-        )
-    frame = shapes.as_frame(table)
-    roles = shapes.long_columns(frame, reading.get("person"), reading.get("long"))
-    names = pd.Index(frame[roles[1]].unique() if roles else frame.columns).map(str)
-    items = [name for name in known.items if name in names]
+        missing = missing_words(record.get("missing", ())) | missing_words(given.get("missing", ()))
+        encoding, sheet, header = map(given.get, _OF_FILES)
+        table = read_table(table, encoding, sheet, header, missing)
+    attrs, frame = getattr(table, "attrs", {}), as_frame(table)
+    for option in attrs.get(SCORED, ()):
+        given.setdefault(option, None)
+    layout = Layout(**{name: given.get(name) for name in _OF_LAYOUT}, attrs=attrs)
+    if layout.person is None and record.get("person") in frame:
+        layout = replace(layout, person=record["person"])
+    if layout.long is None and record.get("long") and set(record["long"]) <= set(frame):
+        layout = replace(layout, long=record["long"])
+    if "key" in given:
+        given["key"], frame, _ = keys.resolved(given["key"], frame, layout)
+    elif record.get("key_row"):
+        row, frame, found = keys.resolved(record["key_row"], frame, layout)
+        given |= {"key": row} if found else {}
+
+    roles = long_columns(frame, layout.person, layout.long)
+    if roles:
+        of_row = long_items(frame, roles[1], layout.labels)
+        names = list(of_row.unique())
+    else:
+        id_name, _ = row_labels(frame, replace(layout, items=known.items))
+        names = [name for name in frame.columns if name != id_name]
+    chosen = names if layout.items is None else select(layout.items, names)
+    items = list(known.items.intersection(chosen, sort=False))
     if not items:
-        raise DataError(
-            f"The new data have none of the fit's items ({listing(known.items)}); they have "
-            f"{listing(names)}. Items are matched by name."
+        raise _none_of(known, names)
+    unknown = [name for name in chosen if name not in known.items]
+    if unknown and len(absent := known.items.difference(items, sort=False)):
+        cells = {x: frame[roles[2]][of_row == x] if roles else frame[x] for x in unknown}
+        _refuse_renamed(known, {x: Answers.of(x, cells[x]) for x in unknown}, list(absent))
+    if roles and (unused := [name for name in unknown if name not in known.set_aside]):
+        warn(f"Not in the fit, so not used: {listing(unused)}.", DataWarning)
+
+    scoring = _scoring(known, given, items)
+    parts = taken_apart(frame, replace(layout, items=items), scoring)
+    if parts.left_out:
+        warn(f"Rows that are no persons were left out: {listing(parts.left_out)}.", DataWarning)
+    return parts, scoring
+
+
+def _from_responses(
+    new: Responses, known: Responses, given: dict[str, Any]
+) -> tuple[Table, Scoring]:
+    """Undo any reversing, and leave to do only what has not been done to these answers."""
+    items = [name for name in known.items if name in new.items]
+    if not items:
+        raise _none_of(known, new.items)
+    done, undone = scoring_of(new.reading), new.recoded.get("reverse", {})
+    _scoring(
+        known, given | {x: getattr(done, x) for x in ("key", "recode") if x in new.recoded}, items
+    )
+    for option in {"key", "recode"} & set(new.recoded):
+        given[option] = None
+    if undone:
+        given["reverse"] = list(undone)
+
+    def answers_of(name: str) -> Answers:
+        cells, scale = new.cells_of(k := new.items.get_loc(name)), new.scales[k]
+        values = undone[name] - new.value[cells] if name in undone else new.value[cells]
+        distinct, codes = np.unique(values, return_inverse=True)
+        labels = dict(zip(scale.levels, scale.labels, strict=False))
+        return Answers(
+            name, new.person[cells], codes, [labels.get(x, x) for x in distinct.tolist()]
         )
-    levels = {}
-    for i in known.items.get_indexer(items) if not reading.get("key") else ():
-        name, scale = known.items[i], known.scales[i]
-        if scale.labels:
-            levels[name] = scale.labels
-        elif discrete[i] and len(known.levels[i]) > 1:
-            mirrored = name in map(str, as_list(reading.get("reverse", ())))
-            pivot = known.recoded.get("reverse", {}).get(name) if mirrored else None
-            levels[name] = list(known.levels[i] if pivot is None else pivot - known.levels[i][::-1])
-    options: dict[str, Any] = {"items": items, "levels": levels, **reading, "reverse": ()}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # they concern what a fit could learn
-        return responses(table, **options)
+
+    if len(unknown := new.items.difference(known.items, sort=False)):
+        if len(absent := known.items.difference(items, sort=False)):
+            _refuse_renamed(known, {name: answers_of(name) for name in unknown}, list(absent))
+        warn(f"Not in the fit, so not used: {listing(unknown)}.", DataWarning)
+    scoring = _scoring(known, given, items)
+    columns = [scoring.cleaned(answers_of(name)) for name in items]
+    no_info = pd.DataFrame(index=pd.Index(items))
+    id_name = new.reading.get("person")
+    has_ids = not is_positional(new.persons)
+    table = Table(new.persons, columns, new.person_info, no_info, {}, id_name, has_ids=has_ids)
+    return table, scoring
 
 
-def _check_recoding(known: Responses, told: set[str]) -> None:
-    for option in set(known.recoded) - told:
-        example = list(known.recoded[option]) or "..."
+def _stored(answers: Answers, known: Responses, scoring: Scoring) -> tuple[Array, list[Any]]:
+    """Turn an item's distinct answers into the fit's values, or NaN, and list the possible ones."""
+    i = known.items.get_loc(answers.name)
+    scale, tokens = known.scales[i], list(map(token, answers.distinct))
+    if (right := scoring.of("key", answers.name)) is not None:
+        options = known.reading.get("options", answers.distinct)
+        possible = {*map(token, options), *right}
+        return np.array([x in right if x in possible else np.nan for x in tokens], float), options
+    labels = scale.labels
+    if (levels := scoring.of("levels", answers.name)) is not None:
+        in_words = not all(isinstance(parse(level), float) for level in as_list(levels))
+        if in_words and set(map(token, levels)) != set(map(token, labels)):
+            labels = tuple(levels)
+        elif labels and list(map(token, levels)) != list(map(token, labels)):
+            raise _differs("levels", [answers.name])
+    if not labels:
+        numbers = [x if isinstance(x, float) else np.nan for x in answers.distinct]
+        return np.array(numbers, float), known.levels[i].tolist()
+    if len(labels) != len(known.levels[i]):
+        raise _differs("levels", [answers.name])
+    rank = dict(zip(map(token, labels), known.levels[i], strict=True))
+    meanings = [token(answers.value_labels.get(value)) for value in answers.distinct]
+    ranks = [rank.get(x, rank.get(y, np.nan)) for x, y in zip(tokens, meanings, strict=True)]
+    return np.array(ranks, float), list(labels)
+
+
+def _values(
+    answers: Answers, known: Responses, scoring: Scoring, pivot: float | None, discrete: bool
+) -> Array:
+    """Give an item's cells on the fit's scale, and refuse an answer that has no place there."""
+    values, possible = _stored(answers, known, scoring)
+    values = values if pivot is None else pivot - values
+    levels = known.levels[known.items.get_loc(answers.name)]
+    if len(levels) == 1:
+        unknown = np.isnan(values)  # the fit learned nothing from this item
+    elif discrete:
+        nearest = levels[np.abs(values[:, None] - levels).argmin(axis=1)]
+        unknown, values = ~np.isclose(values, nearest), nearest
+    else:
+        span, possible = np.ptp(levels), [levels[0], "to", levels[-1]]
+        unknown = ~((levels[0] - span <= values) & (values <= levels[-1] + span))
+    if unknown.any():
         raise DataError(
-            f"The fit's answers were read with {option}=. Pass the same, as in {option}={example}, "
-            f"or {option}=None if the new answers are already so scored."
+            f"Item {answers.name!r} has the answer {show(answers.distinct[unknown.argmax()])}, "
+            f"which is not among the fit's ({listing(map(as_text, possible), 12)}). Pass it in "
+            "missing= or recode=."
+            + " If the answers are already scored, pass key=None."
+            * bool(scoring.key)
         )
+    return values[answers.codes]
 
 
-def matched(table: Any, known: Responses, discrete: np.ndarray, **reading: Any) -> Responses:
+def matched(table: Any, known: Responses, discrete: Array, **reading: Any) -> Responses:
     """Put new answers on the items of `known`, in its order and with its categories."""
-    ready = isinstance(table, Responses)
-    _check_recoding(known, set(reading) | set(table.recoded if ready else ()))
-    reading["reverse"] = as_list(reading.get("reverse") or ())
-    new = table if ready else _read(table, known, discrete, reading)
-    pivots, undone = known.recoded.get("reverse", {}), new.recoded.get("reverse", {})
-    turned = set(map(str, reading["reverse"])) | set(undone)
-    if odd := sorted((turned ^ set(pivots)) & set(new.items) & set(known.items)) if turned else []:
-        raise DataError(
-            f"reverse= differs from the fit's {list(pivots)} in {listing(odd)}. Pass the same."
-        )
-    if not new.items.isin(known.items).any():
-        raise DataError(f"The new data have none of the fit's items ({listing(known.items)}).")
-    if len(strangers := new.items.difference(known.items, sort=False)):
-        warn(f"Not in the fit, so not used: {listing(strangers)}.", DataWarning)
+    if unknown := sorted(set(reading) - set(_OPTIONS)):
+        raise TypeError(f"score has no option {unknown}. It takes those of read_responses.")
+    read = _from_responses if isinstance(table, Responses) else _from_table
+    parts, scoring = read(table, known, reading)
+    with_info(parts, reading.get("person_info"), None, scoring)
+    pivots = _pivots(known, reading, [answers.name for answers in parts.columns])
 
-    cells = []
-    for i, k in enumerate(new.items.get_indexer(known.items)):
-        name, scale, levels = known.items[i], known.scales[i], known.levels[i]
-        if k < 0 or not len(levels):
-            continue
-        given, own = new.value[new.cells_of(k)], new.scales[k]
-        distinct, codes = np.unique(
-            undone[name] - given if name in undone else given, return_inverse=True
-        )
-        if own.labels and scale.labels:
-            ranks = dict(zip(map(token, scale.labels), scale.levels, strict=True))
-            distinct = np.array([ranks.get(token(own.label(x)), np.nan) for x in distinct])
-        values = (pivots[name] - distinct if name in turned else distinct)[codes]
-        unknown = ~np.isin(values, levels)
-        if discrete[i] and len(levels) > 1 and unknown.any():
-            raise DataError(
-                f"Item {name!r} has the answer {own.label(given[unknown][0])}, which is not among "
-                f"the fit's ({listing(map(scale.label, levels), 12)}). Pass it in "
-                "missing= or recode=."
-            )
-        cells.append((new.person[new.cells_of(k)], np.full(len(values), i), values))
+    cells = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for answers in parts.columns:
+        if len(known.levels[i := known.items.get_loc(answers.name)]):
+            values = _values(answers, known, scoring, pivots.get(answers.name), discrete[i])
+            cells.append((answers.rows, np.full(len(values), i), values))
     person, item, value = map(np.concatenate, zip(*cells, strict=True))
     # A continuous item keeps just the ends of its range, which mark it as one that was fitted.
     scales = tuple(
@@ -103,5 +286,5 @@ def matched(table: Any, known: Responses, discrete: np.ndarray, **reading: Any) 
         for scale, levels, whole in zip(known.scales, known.levels, discrete, strict=True)
     )
     return Responses(
-        new.persons, known.items, person, item, value, scales, new.person_info, known.item_info
+        parts.persons, known.items, person, item, value, scales, parts.person_info, known.item_info
     )

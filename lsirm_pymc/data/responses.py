@@ -12,6 +12,8 @@ import pandas as pd
 
 from lsirm_pymc.errors import listing
 
+SCORED = "lsirm_scored"  # the key of `DataFrame.attrs` under which a table keeps `recoded`
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -62,6 +64,8 @@ class Responses:
     recoded : dict
         Which of ``reverse``, ``key`` and ``recode`` changed the answers. Under ``reverse``, each
         item has the number from which its answers were subtracted.
+    reading : dict
+        The options with which the table was read, which `score` applies to new answers.
     """
 
     persons: pd.Index
@@ -77,6 +81,7 @@ class Responses:
     suspect_reversed: tuple[str, ...] = ()
     simulated: bool = False
     recoded: dict[str, dict[str, float]] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -120,12 +125,16 @@ class Responses:
     @cached_property
     def person_notes(self) -> pd.Series:
         """Why the prior sets a person's place; empty text for the others."""
+        return self.person_notes_given(self)
+
+    def person_notes_given(self, known: Responses) -> pd.Series:
+        """Give `person_notes` by what the `known` answers to the same items show of those."""
         answers, lowest, highest = np.zeros((3, len(self.persons)), "int32")
-        for i in np.flatnonzero(self.item_notes == "").tolist():
+        for i in np.flatnonzero(known.item_notes == "").tolist():
             who, value = self.person[self.cells_of(i)], self.value[self.cells_of(i)]
             answers[who] += 1
-            lowest[who] += value == self.levels[i][0]
-            highest[who] += value == self.levels[i][-1]
+            lowest[who] += value <= known.levels[i][0]
+            highest[who] += value >= known.levels[i][-1]
         notes = np.select(
             [answers == 0, answers == 1, lowest == answers, highest == answers],
             ["no answers", "one answer", "all lowest", "all highest"],
@@ -141,7 +150,10 @@ class Responses:
 
     def to_frame(self) -> pd.DataFrame:
         """Return persons by items in the user's own values, NaN where missing."""
-        return self.labelled(self.to_array())
+        frame = self.labelled(self.to_array())
+        if self.recoded:
+            frame.attrs[SCORED] = self.recoded
+        return frame
 
     def labelled(self, table: np.ndarray) -> pd.DataFrame:
         """Turn a persons-by-items array of stored values into the user's own values."""

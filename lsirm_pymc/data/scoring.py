@@ -1,8 +1,10 @@
 """From raw answers to scores: `missing`, `recode`, `key` and `levels`, in that order."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,12 +56,6 @@ def check_names(
         )
 
 
-def _entry(option: Any, name: str, per_item: bool) -> Any:
-    if not per_item:
-        return option
-    return next((value for item, value in option.items() if str(item) == name), None)
-
-
 @dataclass(frozen=True)
 class Scoring:
     """The user's scoring options. Each holds for all items, or maps item names to their own."""
@@ -69,31 +65,53 @@ class Scoring:
     key: Any = None
     levels: Any = None
 
-    def _per_item(self, option: str) -> bool:
-        value = getattr(self, option)
-        if option == "recode":
-            return bool(value) and all(isinstance(entry, Mapping) for entry in value.values())
-        return isinstance(value, Mapping)
+    @cached_property
+    def _by_item(self) -> dict[str, dict[str, Any]]:
+        """The options that are given item by item."""
+        found = {}
+        for option in ("missing", "recode", "key", "levels"):
+            value = getattr(self, option)
+            if isinstance(value, pd.Series | Mapping):
+                entries = {str(name): entry for name, entry in value.items()}
+                nested = entries and all(isinstance(x, Mapping) for x in entries.values())
+                if option != "recode" or nested:
+                    found[option] = entries
+        return found
 
-    def named(self) -> dict[str, list[Any]]:
+    def named(self) -> dict[str, list[str]]:
         """List the items that each option names."""
-        options = ("missing", "recode", "key", "levels")
-        return {name: list(getattr(self, name)) for name in options if self._per_item(name)}
+        return {option: list(entries) for option, entries in self._by_item.items()}
 
     @property
     def declared(self) -> set[str]:
-        """The columns that an option names, and that are therefore items."""
-        return {str(name) for named in self.named().values() for name in named}
+        """The columns that an option scores, and that are therefore items."""
+        scoring = [named for option, named in self.named().items() if option != "missing"]
+        return {str(name) for named in scoring for name in named}
 
     def of(self, option: str, name: str) -> Any:
         """Look up an option for one item."""
-        return _entry(getattr(self, option), name, self._per_item(option))
+        by_item = self._by_item.get(option)
+        return getattr(self, option) if by_item is None else by_item.get(name)
 
-    def for_items(self, names: Sequence[str]) -> "Scoring":
-        """Check the options against the items, and turn a key in item order into one by name."""
+    def missing_tokens(self, name: str) -> set[Any]:
+        """List the values that mean no answer in one column."""
+        return {token(value) for value in as_list(self.of("missing", name))} - {None}
+
+    def key_tokens(self, names: Sequence[str]) -> dict[str, set[Any]]:
+        """Give each keyed item's right options; none if a key in item order does not fit."""
+        key = self._by_item.get("key", {})
+        if not key and self.key is not None and len(self.key) == len(names):
+            key = dict(zip(names, self.key, strict=True))
+        return {name: set(map(token, as_list(right))) for name, right in key.items()}
+
+    def for_items(self, names: Sequence[str], others: Collection[str] = ()) -> "Scoring":
+        """Check the options against the items, and turn a key in item order into one by name.
+
+        `missing` may also name the `others`, which describe persons or items.
+        """
         for option, named in self.named().items():
-            check_names(option, named, names)
-        if self.key is None or self._per_item("key"):
+            check_names(option, named, [*names, *others] if option == "missing" else names)
+        if self.key is None or "key" in self._by_item:
             return self
         if len(self.key) != len(names):
             raise DataError(
@@ -102,11 +120,17 @@ class Scoring:
             )
         return replace(self, key=dict(zip(names, self.key, strict=True)))
 
+    def changes(self, name: str) -> dict[Any, Any]:
+        """Give what `recode` makes of each token in one item."""
+        recode = self.of("recode", name)
+        return {} if recode is None else {token(old): parse(new) for old, new in recode.items()}
+
     def cleaned(self, answers: Answers) -> Answers:
         """Apply `missing` and `recode`, which may also name SPSS or Stata value labels."""
-        missing = {token(value) for value in as_list(self.of("missing", answers.name))}
-        recode = self.of("recode", answers.name) or {}
-        changes = {token(old): parse(new) for old, new in recode.items()} | dict.fromkeys(missing)
+        recode = self.changes(answers.name)
+        changes = recode | dict.fromkeys(self.missing_tokens(answers.name))
+        if not changes:
+            return answers
 
         def change(value: Any) -> Any:
             by_label = changes.get(token(answers.value_labels.get(value, value)), value)
@@ -119,7 +143,7 @@ class Scoring:
 
     def vouched_for(self, name: str) -> set[Any]:
         """List the values that the user has declared to be real answers of an item."""
-        return {token(new) for new in (self.of("recode", name) or {}).values()}
+        return set(map(token, self.changes(name).values()))
 
 
 def _keyed(answers: Answers, key: Any) -> tuple[np.ndarray, Scale]:
@@ -145,7 +169,8 @@ def _ranked(answers: Answers, levels: Sequence[Any]) -> tuple[np.ndarray, Scale]
     if strays := [v for v, k in zip(answers.distinct, found, strict=True) if k is None]:
         raise DataError(
             f"Item {answers.name!r} has the answers {listing(map(show, strays))}, which are not in "
-            f"its levels [{', '.join(map(show, levels))}]. Add them to levels=, or to missing=."
+            f"its levels [{', '.join(map(show, levels))}]. Add them to levels= or to missing=, "
+            "or leave the column out with items=."
         )
     ranks = np.array(found, int)[answers.codes]
     if all(isinstance(level, float) for level in levels) and levels == sorted(levels):
@@ -160,6 +185,19 @@ def _known_pair(answers: Answers, spellings: Mapping[Any, Any]) -> list[Any] | N
         return None
     pair = max(pairs, key=lambda pair: sum(word in spellings for word in pair))
     return [spellings.get(word, word) for word in pair]
+
+
+def _beyond_the_labels(answers: Answers) -> list[str]:
+    """Find the few values below or above all that an SPSS or Stata file labels."""
+    labelled = [
+        code
+        for code, label in answers.value_labels.items()
+        if isinstance(code, int | float) and not _NON_ANSWER.search(label)
+    ]
+    if len(labelled) < 2 or not len(answers.numbers):
+        return []
+    beyond = (answers.numbers < min(labelled)) | (answers.numbers > max(labelled))
+    return list(map(show, np.unique(answers.numbers[beyond]))) if beyond.mean() < 0.25 else []
 
 
 def _refuse_unread(answers: Answers, persons: pd.Index, keyed: bool) -> None:
@@ -182,21 +220,33 @@ def _refuse_unread(answers: Answers, persons: pd.Index, keyed: bool) -> None:
             f"Item {answers.name!r} has codes labelled as no answer that the file does not declare "
             f"missing: {codes}. Pass missing=[{', '.join(codes)}], or levels= to keep them."
         )
+    if beyond := _beyond_the_labels(answers):
+        raise DataError(
+            f"Item {answers.name!r} has the values {', '.join(beyond)}, which lie outside its "
+            f"labelled scale. Pass missing=[{', '.join(beyond)}], or levels= to keep them."
+        )
 
 
-def _unordered(columns: list[Answers]) -> DataError:
+def _unordered(columns: list[Answers], names: list[str]) -> DataError:
     def proposal(group: list[Answers]) -> list[Any]:
         labels = {token(value): value for answers in group for value in answers.distinct}
         place = {word: k for k, word in enumerate(_LIKELY_ORDER)}
         return [labels[word] for word in sorted(labels, key=lambda w: (place.get(w, 99), str(w)))]
 
+    uses = Counter(token(value) for answers in columns for value in answers.distinct)
+    apart = [x.name for x in columns if all(uses[token(value)] == 1 for value in x.distinct)]
+    remedy = "For multiple-choice options, pass key=."
+    if len(apart) < len(names) / 2 and apart:
+        items = [name for name in names if name not in apart]
+        remedy += f" To leave out {listing(apart)}, whose labels no other has, pass {items=}."
+        columns = [answers for answers in columns if answers.name not in apart] or columns
     labels = proposal(columns)
     one_scale = len(labels) <= max(len(answers.distinct) for answers in columns) + 2
     levels = labels[:30] if one_scale else {a.name: proposal([a])[:30] for a in columns[:8]}
     return DataError(
         f"The order of the text answers {listing(map(show, labels), 12)} in "
         f"{listing(answers.name for answers in columns)} cannot be known. Put them in order from "
-        f"lowest to highest and pass levels={levels}. For multiple-choice options, pass key=."
+        f"lowest to highest and pass levels={levels}. {remedy}"
     )
 
 
@@ -220,5 +270,5 @@ def score(
         else:
             scored.append((answers.numbers, Scale()))
     if unordered:
-        raise _unordered(unordered)
+        raise _unordered(unordered, [answers.name for answers in columns])
     return [values for values, _ in scored], [scale for _, scale in scored]

@@ -3,16 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.data import columns as column_rules
-from lsirm_pymc.data.answers import Answers, parse
-from lsirm_pymc.data.limits import check_size
+from lsirm_pymc.data.answers import Answers, descriptive
+from lsirm_pymc.data.columns import set_aside
+from lsirm_pymc.data.files import UNTYPED, VALUE_LABELS
+from lsirm_pymc.data.ids import as_labels, as_text, find_id, find_long_id, is_positional
+from lsirm_pymc.data.limits import check_shape, check_size
+from lsirm_pymc.data.names import in_series
+from lsirm_pymc.data.rows import not_persons
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names
 from lsirm_pymc.errors import DataError, listing
 
@@ -21,13 +25,37 @@ type ValueLabels = Mapping[str, Mapping[Any, str]]
 
 @dataclass
 class Table:
-    """A table taken apart. `columns` have had `missing` and `recode` applied."""
+    """A table taken apart. `columns` have had `missing` and `recode` applied.
+
+    `id_name` is what the ids were called, and without `has_ids` the rows are merely counted.
+    `left_out` names the rows that are no persons.
+    """
 
     persons: pd.Index
     columns: list[Answers]
     person_info: pd.DataFrame
     item_info: pd.DataFrame
     set_aside: dict[str, str]
+    id_name: str | None = None
+    long: tuple[str, str] | None = None
+    left_out: list[str] = field(default_factory=list)
+    has_ids: bool = True
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The user's options on where things are, and what a file's reader found."""
+
+    person: Any = None
+    items: Any = None
+    long: Any = None
+    exclude: Any = None
+    attrs: Mapping[Any, Any] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> ValueLabels:
+        """The value labels of each column."""
+        return self.attrs.get(VALUE_LABELS, {})
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -40,11 +68,10 @@ def as_frame(table: Any) -> pd.DataFrame:
             raise DataError(
                 f"Expected persons by items, but the table has the shape {array.shape}."
             )
-        check_size("cells", array.size)
+        check_shape(*array.shape)
         table = pd.DataFrame(array, columns=[f"item{k + 1}" for k in range(array.shape[1])])
     frame = pd.DataFrame(table)
-    check_size("cells", frame.size)
-    check_size("items", frame.shape[1])
+    check_shape(*frame.shape)
     if frame.empty:
         raise DataError(f"The table has no data: {len(frame)} rows and {frame.shape[1]} columns.")
     names = [str(name).strip() or f"Unnamed: {k}" for k, name in enumerate(frame.columns)]
@@ -53,24 +80,12 @@ def as_frame(table: Any) -> pd.DataFrame:
             f"Column names are repeated: {listing(map(repr, repeated))}. The first row must give "
             "each column a name of its own."
         )
-    return frame.set_axis(names, axis=1)
+    frame = frame.set_axis(names, axis=1)
+    frame.attrs = {}
+    return frame
 
 
-def as_labels(values: pd.Series | pd.Index, what: str) -> pd.Index:
-    """Make ids into an index of whole numbers, if they are numbers, or else of trimmed text."""
-    index = pd.Index(np.asarray(values)).infer_objects()
-    blank = index.isna() if index.dtype.kind in "iuf" else index.isna() | (index == "")
-    if blank.any():
-        raise DataError(
-            f"{blank.sum()} rows have no {what} in {values.name!r} (first: data row "
-            f"{blank.argmax() + 1}). Fill it in or remove those rows."
-        )
-    if index.dtype.kind in "iu" or (index.dtype.kind == "f" and not (index % 1).to_numpy().any()):
-        return index.astype("int64")
-    return index.map(str).str.strip()
-
-
-def _select(items: Any, names: Sequence[str]) -> list[str]:
+def select(items: Any, names: Sequence[str]) -> list[str]:
     """Resolve `items=`: names, or one wildcard pattern or regular expression."""
     if not isinstance(items, str | re.Pattern):
         chosen = [str(name) for name in items]
@@ -90,61 +105,89 @@ def _select(items: Any, names: Sequence[str]) -> list[str]:
     return chosen
 
 
-def descriptive(column: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
-    """Give a column that is not an item its natural type."""
-    if labels:
-        return column.map(lambda value: labels.get(value, value))
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    column = column.astype(object)
-    parsed = {raw: parse(raw) for raw in column.dropna().unique()}
-    padded = any(re.match(r"0\d", raw) for raw in parsed if isinstance(raw, str))
-    if padded or not all(value is None or isinstance(value, float) for value in parsed.values()):
-        return column.mask(
-            column.isin([raw for raw, v in parsed.items() if v is None])
-        ).infer_objects()
-    numbers = column.map(parsed).astype(float)
-    return (
-        numbers.astype("int64")
-        if (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
-        else numbers
-    )
-
-
 def _info(frame: pd.DataFrame, index: pd.Index, labels: ValueLabels) -> pd.DataFrame:
     described = {name: descriptive(frame[name], labels.get(name, {})).array for name in frame}
     return pd.DataFrame(described, index=index)
 
 
-def wide(
-    frame: pd.DataFrame, person: Any, items: Any, scoring: Scoring, labels: ValueLabels
-) -> Table:
+def _not_items(columns: Mapping[str, Answers], persons: int, scoring: Scoring) -> dict[str, str]:
+    """Set aside what is plainly no item. A key for most of the columns names the items."""
+    aside = set_aside(columns, persons, scoring.declared)
+    keyed = scoring.named().get("key", ())
+    rest = [name for name in columns if name not in aside and name not in scoring.declared]
+    if len(keyed) > len(rest):
+        series = in_series([*keyed, *rest])
+        aside |= {name: "not in the key" for name in rest if name not in series}
+    return aside
+
+
+def row_labels(frame: pd.DataFrame, layout: Layout) -> tuple[str | None, pd.Series]:
+    """Find the id column of a wide table, and give what names each row."""
+    name = find_id(frame) if layout.person is None else str(layout.person)
+    if layout.person is None and pd.api.types.is_list_like(layout.items):
+        name = None if name in list(map(str, layout.items)) else name
+    if name is None:
+        return None, frame.index.to_series()
+    check_names("person", [name], frame.columns, "columns")
+    return name, frame[name]
+
+
+def _excluded(labels: pd.Series, exclude: Any) -> np.ndarray:
+    """Mark the rows that `exclude=` names."""
+    names = [] if exclude is None else list(map(as_text, as_list(exclude)))
+    if not names:
+        return np.zeros(len(labels), bool)
+    spelled = labels.map(as_text)
+    if unknown := sorted(set(names) - set(spelled)):
+        raise DataError(
+            f"exclude= names {listing(map(repr, unknown))}, not among the ids {listing(labels)}."
+        )
+    return spelled.isin(names).to_numpy()
+
+
+def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: bool = True) -> Table:
     """Take apart a table with one row for each person."""
     check_size("persons", len(frame))
-    person = column_rules.find_id(frame) if person is None else str(person)
-    if person is not None:
-        check_names("person", [person], frame.columns, "columns")
-    persons = as_labels(frame.index if person is None else frame[person], "id").rename("person")
+    person, labels = row_labels(frame, layout)
+    if check_rows and (excluded := _excluded(labels, layout.exclude)).any():
+        return _wide(frame[~excluded], replace(layout, exclude=[]), scoring)
+    names = [name for name in frame.columns if name != person]
+    chosen = names if layout.items is None else select(layout.items, names)
+    columns = {
+        name: scoring.cleaned(Answers.of(name, frame[name], value_labels=layout.labels.get(name)))
+        for name in chosen
+    }
+    if layout.items is None:
+        aside = _not_items(columns, len(frame), scoring)
+    else:
+        aside = {name: "not in items=" for name in names if name not in columns}
+    kept = [answers for name, answers in columns.items() if name not in aside]
+    if check_rows and (others := _other_rows(kept, labels, layout, scoring)):
+        frame = frame.iloc[np.delete(np.arange(len(frame)), list(others))]
+        frame = frame.reset_index(drop=True) if layout.attrs.get(UNTYPED) else frame
+        return replace(_wide(frame, layout, scoring, False), left_out=list(others.values()))
+
+    persons = as_labels(labels, "id").rename("person")
     if not persons.is_unique:
         raise DataError(
             f"Ids in {'the index' if person is None else repr(person)} are repeated: "
             f"{listing(persons[persons.duplicated()].unique())}. Give each person one row, name "
             "the id column with person=, or for a long table pass long=(item, response)."
         )
-    names = [name for name in frame.columns if name != person]
-    chosen = names if items is None else _select(items, names)
-    columns = {
-        name: scoring.cleaned(Answers.of(name, frame[name], value_labels=labels.get(name)))
-        for name in chosen
-    }
-    if items is None:
-        aside = column_rules.set_aside(columns, len(persons), scoring.declared)
-    else:
-        aside = {name: "not in items=" for name in names if name not in columns}
-    kept = [answers for name, answers in columns.items() if name not in aside]
     item_index = pd.Index([answers.name for answers in kept], name="item")
-    info = _info(frame[list(aside)], persons, labels)
-    return Table(persons, kept, info, pd.DataFrame(index=item_index), aside)
+    info = _info(frame[list(aside)], persons, layout.labels)
+    id_name = person or (frame.index.name and str(frame.index.name))
+    counted = persons.dtype.kind in "iu" and (id_name is None or is_positional(persons))
+    has_ids = person is not None or not counted
+    no_info = pd.DataFrame(index=item_index)
+    return Table(persons, kept, info, no_info, aside, id_name, has_ids=has_ids)
+
+
+def _other_rows(
+    columns: list[Answers], labels: pd.Series, layout: Layout, scoring: Scoring
+) -> dict[int, str]:
+    key = scoring.key_tokens([answers.name for answers in columns])
+    return not_persons(columns, labels, key, vouched=layout.exclude is not None)
 
 
 def long_columns(frame: pd.DataFrame, person: Any, long: Any) -> tuple[str, str, str] | None:
@@ -157,41 +200,68 @@ def long_columns(frame: pd.DataFrame, person: Any, long: Any) -> tuple[str, str,
     if len(as_list(long)) != 2:
         raise DataError(f"long={long!r} must name two columns: (item column, response column).")
     check_names("long", long, frame.columns, "columns")
-    person = column_rules.find_id(frame) if person is None else person
-    if person is None:
-        raise DataError(
-            f"Name the id column with person=; the columns are {listing(frame.columns)}."
-        )
+    item, response = map(str, long)
+    person = find_long_id(frame, item, response) if person is None else str(person)
     check_names("person", [person], frame.columns, "columns")
-    return str(person), str(long[0]), str(long[1])
+    return person, item, response
 
 
-def stacked(
-    frame: pd.DataFrame,
-    roles: tuple[str, str, str],
-    items: Any,
-    scoring: Scoring,
-    labels: ValueLabels,
-) -> Table:
-    """Take apart a table with one row for each answer."""
-    person, persons = pd.factorize(as_labels(frame[roles[0]], "id"))
-    item_column = frame[roles[1]]
-    if roles[1] in labels:
-        item_column = descriptive(item_column, labels[roles[1]])
-    item, names = pd.factorize(as_labels(item_column, "item").map(str))
-    check_size("persons", len(persons))
-    check_size("items", len(names))
+def _refuse_repeats(
+    person: np.ndarray, item: np.ndarray, persons: pd.Index, names: pd.Index
+) -> None:
     repeated = pd.Series(person * len(names) + item).duplicated().to_numpy()
     if repeated.any():
-        first, pairs = (
-            repeated.argmax(),
-            len(set(zip(person[repeated], item[repeated], strict=True))),
-        )
+        first = repeated.argmax()
+        pairs = len(set(zip(person[repeated], item[repeated], strict=True)))
         raise DataError(
             f"{pairs} person-item pairs are repeated, for example person {persons[person[first]]} "
             f"on item {names[item[first]]}. Keep one row for each pair (one wave or attempt), or "
             "give each occasion its own id."
         )
+
+
+def long_items(frame: pd.DataFrame, column: str, labels: ValueLabels) -> pd.Index:
+    """Give the name of the item in each row of a long table."""
+    items = descriptive(frame[column], labels[column]) if column in labels else frame[column]
+    return as_labels(items, "item").map(str)
+
+
+def _stacked(
+    frame: pd.DataFrame,
+    roles: tuple[str, str, str],
+    layout: Layout,
+    scoring: Scoring,
+    check_rows: bool = True,
+) -> Table:
+    """Take apart a table with one row for each answer."""
+    labels, ids = layout.labels, frame[roles[0]]
+    if check_rows and (excluded := _excluded(ids, layout.exclude)).any():
+        return _stacked(frame[~excluded], roles, replace(layout, exclude=[]), scoring)
+    if check_rows and (remarks := frame[roles[1]].isna() & ~ids.duplicated(keep=False)).any():
+        # A total under a long table has a label for its id, and no item.
+        named = [f"{label!r} (a row with no item)" for label in ids[remarks]]
+        return replace(_stacked(frame[~remarks], roles, layout, scoring), left_out=named)
+    person, persons = pd.factorize(as_labels(ids, "id"))
+    item, names = pd.factorize(long_items(frame, roles[1], labels))
+    check_size("persons", len(persons))
+    check_size("items", len(names))
+    _refuse_repeats(person, item, persons, names)
+
+    chosen = list(names) if layout.items is None else select(layout.items, list(names))
+    order = np.lexsort((person, item))
+    rows = dict(zip(names, np.split(order, np.cumsum(np.bincount(item))[:-1]), strict=True))
+    answer, meanings = frame[roles[2]], labels.get(roles[2])
+    columns = {
+        name: scoring.cleaned(
+            Answers.of(name, answer.iloc[rows[name]], person[rows[name]], meanings)
+        )
+        for name in chosen
+    }
+    not_items = _not_items(columns, len(persons), scoring) if layout.items is None else {}
+    kept = [answers for name, answers in columns.items() if name not in not_items]
+    if check_rows and (others := _other_rows(kept, persons.to_series(), layout, scoring)):
+        rest = _stacked(frame[~np.isin(person, list(others))], roles, layout, scoring, False)
+        return replace(rest, left_out=list(others.values()))
 
     described: dict[str, list[str]] = {"person": [], "item": []}
     aside = {}
@@ -206,21 +276,16 @@ def stacked(
     persons, names = persons.rename("person"), names.rename("item")
     person_info = _info(frame[described["person"]].groupby(person).first(), persons, labels)
     item_info = _info(frame[described["item"]].groupby(item).first(), names, labels)
+    for name in not_items:
+        by_person = answer.iloc[rows[name]].set_axis(persons[person[rows[name]]])
+        person_info[name] = descriptive(by_person, {})
+    item_info = item_info.loc[[answers.name for answers in kept]]
+    return Table(persons, kept, person_info, item_info, aside | not_items, roles[0], roles[1:])
 
-    chosen = list(names) if items is None else _select(items, list(names))
-    order = np.lexsort((person, item))
-    rows = dict(zip(names, np.split(order, np.cumsum(np.bincount(item))[:-1]), strict=True))
-    answer, meanings = frame[roles[2]], labels.get(roles[2])
-    columns = {
-        name: scoring.cleaned(
-            Answers.of(name, answer.iloc[rows[name]], person[rows[name]], meanings)
-        )
-        for name in chosen
-    }
-    if items is None:
-        for name, reason in column_rules.set_aside(columns, len(persons), scoring.declared).items():
-            aside[name] = reason
-            by_person = answer.iloc[rows[name]].set_axis(persons[person[rows[name]]])
-            person_info[name] = descriptive(by_person, {})
-            del columns[name]
-    return Table(persons, list(columns.values()), person_info, item_info.loc[list(columns)], aside)
+
+def taken_apart(frame: pd.DataFrame, layout: Layout, scoring: Scoring) -> Table:
+    """Take apart a wide or a long table."""
+    roles = long_columns(frame, layout.person, layout.long)
+    table = _stacked(frame, roles, layout, scoring) if roles else _wide(frame, layout, scoring)
+    check_size("items", len(table.columns))
+    return table

@@ -1,25 +1,28 @@
-"""`responses`: from a table in memory to `Responses`."""
+"""`responses` and `read_responses`: from a table or a file to `Responses`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.data import shapes
-from lsirm_pymc.data.answers import show
+from lsirm_pymc.data import keys
+from lsirm_pymc.data.answers import show, token
 from lsirm_pymc.data.checks import with_notes
-from lsirm_pymc.data.codes import refuse_missing_codes
-from lsirm_pymc.data.columns import ends, refuse_strangers
-from lsirm_pymc.data.family_rule import read_families
+from lsirm_pymc.data.codes import find_codes, refuse_codes, without_codes
+from lsirm_pymc.data.family_rule import ends, read_families
+from lsirm_pymc.data.files import COLUMN_TEXT, READING_NOTES, FilePath, read_table
+from lsirm_pymc.data.ids import case_notes
+from lsirm_pymc.data.joins import joined, with_gaps
+from lsirm_pymc.data.record import record_of
+from lsirm_pymc.data.relations import Column
 from lsirm_pymc.data.responses import Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
+from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart
+from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
-
-# Keys of `DataFrame.attrs` by which a file's reader passes on what else it found.
-VALUE_LABELS, COLUMN_TEXT, READING_NOTES = "lsirm_value_labels", "lsirm_text", "lsirm_notes"
 
 
 def _reversed(
@@ -40,23 +43,63 @@ def _reversed(
     return sum(max(wider, key=wider.__getitem__, default=(low, high))) - values[item], scale
 
 
-def joined(found: pd.DataFrame, given: Any, what: str) -> pd.DataFrame:
-    """Add the user's table of persons or items to the columns found, matching it by id."""
-    if given is None:
-        return found
-    given, wanted = pd.DataFrame(given).rename(columns=str), found.index.map(str)
-    keys = {None: given.index} | {name: pd.Index(given[name]) for name in given}
-    matches = {name: wanted.isin(key.map(str)).sum() * key.is_unique for name, key in keys.items()}
-    best = max(keys, key=lambda name: (matches[name], name in ("id", what)))
-    if matches[best] < len(wanted):
-        absent = wanted[~wanted.isin(keys[best].map(str))] if keys[best].is_unique else wanted
-        raise DataError(
-            f"{what}_info must have one row for each {what}, with the {what}'s id or name as its "
-            f"index or in a column. It has none for {listing(absent)}."
-        )
-    given = given.set_axis(keys[best].map(str)).drop(columns=[best] if best else [])
-    given = given.loc[wanted].set_axis(found.index)
-    return found.drop(columns=given.columns, errors="ignore").join(given)
+def with_info(table: Table, person_info: Any, item_info: Any, scoring: Scoring) -> list[str]:
+    """Join the user's tables to those of `table`, blank their missing codes, and note that."""
+    persons = joined(table.person_info, person_info, "person", table.id_name, table.has_ids)
+    items = joined(table.item_info, item_info, "item", table.long and table.long[0])
+    by_column = scoring.named().get("missing", ())
+
+    def codes(info: pd.DataFrame) -> dict[str, set[Any]]:
+        # In an indicator, 0 is a value and no code.
+        indicators = [x for x in info if x not in by_column and info[x].dropna().isin((0, 1)).all()]
+        return {
+            name: set() if name in indicators else scoring.missing_tokens(name) for name in info
+        }
+
+    table.person_info, of_persons = with_gaps(persons, codes(persons))
+    table.item_info, of_items = with_gaps(items, codes(items))
+    if not (told := of_persons + of_items):
+        return []
+    return [
+        f"Missing codes became gaps in {listing(told)} too. If they are true values there, give "
+        "missing= by item."
+    ]
+
+
+def _with_families(values: Sequence[np.ndarray], scales: Sequence[Scale]) -> tuple[Scale, ...]:
+    undeclared = [i for i, scale in enumerate(scales) if not scale.levels]
+    read = dict(zip(undeclared, read_families([values[i] for i in undeclared]), strict=True))
+    return tuple(
+        replace(scale, family=read.get(i, "graded" if len(scale.levels) > 2 else "binary"))
+        for i, scale in enumerate(scales)
+    )
+
+
+def _add_meanings(table: Table, attrs: Mapping[Any, Any], turned: Mapping[str, float]) -> None:
+    """Put the questions' wording and their value labels into the table's `item_info`."""
+    if not table.long and (text := attrs.get(COLUMN_TEXT)):
+        table.item_info["text"] = [text.get(answers.name) or None for answers in table.columns]
+    if any(answers.value_labels for answers in table.columns):
+        table.item_info["value_labels"] = [
+            "Before reversing: " * bool(answers.value_labels and answers.name in turned)
+            + "; ".join(f"{show(code)} = {label}" for code, label in answers.value_labels.items())
+            for answers in table.columns
+        ]
+
+
+def _scored(table: Table, scoring: Scoring, guessed: bool) -> tuple[list[np.ndarray], list[Scale]]:
+    """Score the items, and refuse codes and, if the items were `guessed`, strangers."""
+    values, scales = score(table.columns, scoring, table.persons)
+    columns = {x.name: Column(x.rows, own) for x, own in zip(table.columns, values, strict=True)}
+    undeclared = [name for name, scale in zip(columns, scales, strict=True) if not scale.levels]
+    numeric = {name: columns[name] for name in undeclared}
+    codes = find_codes(numeric, {name: scoring.vouched_for(name) for name in undeclared})
+    strangers = find_strangers(without_codes(columns, codes), scoring.declared) if guessed else []
+    # A stranger's own coding can look like missing codes, and then those are beside the point.
+    if any(name not in strangers for names in codes.values() for name in names):
+        refuse_codes(codes, numeric)
+    refuse_strangers(strangers, columns)
+    return values, scales
 
 
 def responses(
@@ -65,6 +108,7 @@ def responses(
     person: str | None = None,
     items: Any = None,
     long: tuple[str, str] | None = None,
+    exclude: Any = None,
     missing: Any = (),
     levels: Any = None,
     reverse: Any = (),
@@ -86,17 +130,20 @@ def responses(
         The item columns, or a pattern for them such as ``"q*"`` or ``r"q\\d+"``.
     long : (str, str), optional
         The item and response columns of a long table.
-    missing : list, or dict by item
-        Values that mean no answer.
+    exclude : list, optional
+        The ids of rows to leave out. With it, even empty, a row that is in doubt is a person.
+    missing : list, or dict by column
+        Values that mean no answer, in items and in the columns that describe persons or items.
     levels : list, or dict by item, optional
         The answers in order, lowest first. Declared levels are kept even if nobody chose them.
     reverse : list of str
         Names of items whose scale runs the other way.
-    key : dict by item, or sequence in item order, optional
-        The right option, or options, of multiple-choice items.
+    key : dict by item, sequence in item order, str or path, optional
+        The right option, or options, of multiple-choice items. Text is one option for each item
+        (``"BDCA"``), the id of the row that holds the key, or the name of a file.
     recode : dict, or dict of dicts by item, optional
         Old value to new value; a new value of None means missing.
-    person_info, item_info : DataFrame, optional
+    person_info, item_info : DataFrame or path, optional
         More columns that describe persons or items, matched by id or name.
 
     Returns
@@ -110,54 +157,32 @@ def responses(
     """
     if isinstance(table, Responses):
         raise DataError("The table is already a Responses. To read it again, use its .to_frame().")
-    found = getattr(table, "attrs", {})
-    frame, labels = shapes.as_frame(table), found.get(VALUE_LABELS, {})
-    frame.attrs = {}
-    per_item = (dict(o) if isinstance(o, pd.Series) else o for o in (missing, recode, key, levels))
-    scoring = Scoring(*per_item)
-    if roles := shapes.long_columns(frame, person, long):
-        parts = shapes.stacked(frame, roles, items, scoring, labels)
-    else:
-        parts = shapes.wide(frame, person, items, scoring, labels)
+    layout = Layout(person, items, long, exclude, getattr(table, "attrs", {}))
+    key, frame, key_row = keys.resolved(key, as_frame(table), layout)
+    scoring = Scoring(missing, recode, key, levels)
+    parts = taken_apart(frame, layout, scoring)
     names = [answers.name for answers in parts.columns]
     if not any(len(answers.rows) for answers in parts.columns):
+        aside = [f"{name} ({why})" for name, why in parts.set_aside.items()]
         raise DataError(
-            f"No answers were found in the columns {listing(frame.columns)}. Name the item columns "
-            "with items=, and check missing=."
+            f"No answers were found in the columns {listing(aside or frame.columns)}. Name the "
+            "item columns with items=, and check missing=."
         )
 
-    scoring = scoring.for_items(names)
-    values, scales = score(parts.columns, scoring, parts.persons)
-    undeclared = [i for i, scale in enumerate(scales) if not scale.levels]
-    refuse_missing_codes(
-        {names[i]: values[i] for i in undeclared},
-        {names[i]: parts.columns[i].rows for i in undeclared},
-        {names[i]: scoring.vouched_for(names[i]) for i in undeclared},
-    )
-    if items is None:
-        refuse_strangers(dict(zip(names, values, strict=True)), scoring.declared)
+    notes = [*layout.attrs.get(READING_NOTES, ()), *case_notes(parts.persons)]
+    if parts.left_out:
+        notes.append(f"Rows that are no persons were left out: {listing(parts.left_out)}.")
+    notes += with_info(parts, person_info, item_info, scoring)
+    scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info])
+    values, scales = _scored(parts, scoring, guessed=items is None)
+
     check_names("reverse", as_list(reverse), names)
-    recoded: dict[str, Any] = {name: {} for name in ("key", "recode") if getattr(scoring, name)}
+    given = {"key": scoring.key, "recode": scoring.recode}
+    recoded: dict[str, Any] = {name: {} for name, x in given.items() if x is not None and len(x)}
     for i in sorted({names.index(str(name)) for name in as_list(reverse)}):
         before, (values[i], scales[i]) = values[i][:1], _reversed(i, values, scales)
         recoded.setdefault("reverse", {})[names[i]] = float((before + values[i][:1]).sum())
-
-    for i, family in zip(undeclared, read_families([values[i] for i in undeclared]), strict=True):
-        scales[i] = replace(scales[i], family=family)
-    scales = [
-        replace(scale, family="graded" if len(scale.levels) > 2 else "binary")
-        if scale.levels
-        else scale
-        for scale in scales
-    ]
-    if text := found.get(COLUMN_TEXT) if not roles else None:
-        parts.item_info["text"] = [text.get(name) for name in names]
-    if meanings := {a.name: a.value_labels for a in parts.columns if a.value_labels}:
-        parts.item_info["value_labels"] = [
-            "Before reversing: " * (name in meanings and name in recoded.get("reverse", ()))
-            + "; ".join(f"{show(code)} = {label}" for code, label in meanings.get(name, {}).items())
-            for name in names
-        ]
+    _add_meanings(parts, layout.attrs, recoded.get("reverse", {}))
 
     data = Responses(
         parts.persons,
@@ -165,20 +190,64 @@ def responses(
         np.concatenate([answers.rows for answers in parts.columns]),
         np.repeat(np.arange(len(names)), [len(column) for column in values]),
         np.concatenate(values),
-        tuple(scales),
-        joined(parts.person_info, person_info, "person"),
-        joined(parts.item_info, item_info, "item"),
+        _with_families(values, scales),
+        parts.person_info,
+        parts.item_info,
         parts.set_aside,
-        tuple(found.get(READING_NOTES, ())),
+        tuple(notes),
         recoded=recoded,
+        reading=record_of(parts, scoring, key_row),
     )
-    data = with_notes(data, keyed={str(name) for name in scoring.key or ()})
-    candidates = set(frame[roles[1]].unique()) if roles else frame.columns
+    data = with_notes(data, keyed=set(scoring.named().get("key", ())))
+    candidates = set(frame[parts.long[0]].unique()) if parts.long else frame.columns
     guessed = [f"{name} ({why})" for name, why in data.set_aside.items() if name in candidates]
     told = [f"Not taken as items: {listing(guessed)}."] if guessed and items is None else []
     for note in (*told, *data.notes):
         warn(note, DataWarning)
     return data
+
+
+def missing_words(missing: Any) -> set[Any]:
+    """List the tokens that `missing=` names for any column."""
+    lists = missing.values() if isinstance(missing, Mapping) else [missing]
+    return {token(value) for values in lists for value in as_list(values)}
+
+
+def read_responses(
+    path: FilePath,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    **options: Any,
+) -> Responses:
+    """Read `Responses` from a file.
+
+    Parameters
+    ----------
+    path : path
+        CSV or TSV (also gzipped), .xlsx, SPSS .sav, Stata .dta or .parquet.
+    encoding : str, optional
+        The encoding of a text file; by default UTF-8, or what its byte-order mark names.
+    sheet : str, optional
+        The sheet of a workbook in which several hold data.
+    header : bool, optional
+        Whether the table starts with column names. By default it must, and is refused if its first
+        row looks like answers. Without names the columns are ``item1``, ``item2`` and so on.
+    **options
+        As for `responses`.
+
+    Returns
+    -------
+    Responses
+
+    Raises
+    ------
+    DataError
+        If the file cannot be read without guessing.
+    """
+    missing, long = missing_words(options.get("missing", ())), options.get("long") is not None
+    return responses(read_table(path, encoding, sheet, header, missing, long), **options)
 
 
 def as_responses(data: Any) -> Responses:

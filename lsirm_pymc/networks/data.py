@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.data.ids import as_labels
 from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.data.shapes import as_labels
 from lsirm_pymc.errors import DataError, listing
 
 type Array = np.ndarray
@@ -27,7 +27,7 @@ class Network:
     responses : Responses or None
         The same persons' answers, in the same order.
     by_position : bool
-        Whether the matrix had no ids on its rows.
+        Whether the matrix had no ids.
     """
 
     persons: pd.Index

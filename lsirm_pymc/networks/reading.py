@@ -8,68 +8,42 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lsirm_pymc.data.files import read_info
-from lsirm_pymc.data.shapes import as_labels
-from lsirm_pymc.data.tables import as_responses, joined
+from lsirm_pymc.data.ids import as_labels, case_notes, is_positional
+from lsirm_pymc.data.joins import joined
+from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 from lsirm_pymc.networks.data import Network, locate
+from lsirm_pymc.networks.forms import (
+    Edges,
+    from_edge_list,
+    from_matrix,
+    is_edge_list,
+    read_network_table,
+)
 
 type Array = np.ndarray
 
 FEWEST_PERSONS, MOST_PERSONS = 4, 3000
 
 
-def _numbers(table: pd.DataFrame) -> Array:
-    values = table.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
-    odd = table.notna().to_numpy() & ~np.isin(values, (0, 1))
-    if odd.any():
-        raise DataError(
-            "Ties must be 1, 0 or missing, and these include "
-            f"{listing(pd.unique(table.to_numpy()[odd]))}. Decide which count as a tie, as in "
-            "(matrix > 0)."
-        )
-    return values
-
-
-def _from_matrix(table: pd.DataFrame) -> tuple[pd.Index, Array, bool]:
-    if table.shape[1] == len(table) + 1 and table.iloc[:, 0].is_unique:
-        table = table.set_index(table.columns[0])
-    if table.shape[0] != table.shape[1]:
-        raise DataError(
-            f"An adjacency matrix must be square, and this one has {table.shape[0]} rows and "
-            f"{table.shape[1]} columns. An edge list has two columns of ids, and perhaps one "
-            "of 0 and 1."
-        )
-    by_position = isinstance(table.index, pd.RangeIndex) and table.index.equals(
-        pd.RangeIndex(len(table))
-    )
-    persons = as_labels(table.columns if by_position else table.index, "id")
-    if not by_position and not isinstance(table.columns, pd.RangeIndex):
-        order = locate(
-            persons, table.columns, "the matrix's columns", "Name rows and columns alike."
-        )
-        table = table.iloc[:, np.argsort(order)]
-    return persons, _numbers(table), by_position
-
-
-def _from_edges(edges: pd.DataFrame, persons: Any) -> tuple[pd.Index, Array]:
+def _from_edges(edges: Edges, persons: Any) -> tuple[pd.Index, Array]:
     if persons is None:
-        persons = pd.unique(
-            as_labels(pd.Index(edges.iloc[:, :2].to_numpy().ravel(), name="the edge list"), "id")
-        )
+        listed = pd.Index(edges.ends.to_numpy().ravel(), name="the edge list")
+        persons = pd.unique(as_labels(listed, "id"))
     persons = as_labels(pd.Index(persons), "id")
     _check_persons(persons)
     a, b = (
-        locate(persons, edges.iloc[:, k], "the edge list", "Add them, or correct the ids.")
+        locate(persons, edges.ends.iloc[:, k], "the edge list", "Add them, or correct the ids.")
         for k in (0, 1)
     )
     ties = np.zeros((len(persons),) * 2)
-    ties[a, b] = _numbers(edges.iloc[:, 2:])[:, 0] if edges.shape[1] == 3 else 1
+    ties[a, b] = edges.ties
+    if (torn := (ties[a, b] != edges.ties) & ~np.isnan(edges.ties)).any():
+        raise DataError(
+            f"The edge list gives the pair {persons[a[torn][0]]}, {persons[b[torn][0]]} different "
+            "values. Keep one row for each pair."
+        )
     return persons, ties
-
-
-def _is_edge_list(table: pd.DataFrame) -> bool:
-    return table.shape[1] in (2, 3) and not (table.isna() | table.isin([0, 1])).all(axis=None)
 
 
 def _check_persons(persons: pd.Index) -> None:
@@ -146,11 +120,14 @@ def network(
             matrix[place[a], [place[b] for b in neighbours]] = 1
     else:
         source = source.toarray() if sparse.issparse(source) else source
-        table = read_info(source) if isinstance(source, str | os.PathLike) else pd.DataFrame(source)
-        if _is_edge_list(table):
-            names, matrix = _from_edges(table, persons)
+        is_file = isinstance(source, str | os.PathLike)
+        table = read_network_table(source) if is_file else pd.DataFrame(source)
+        if is_edge_list(table):
+            edges = from_edge_list(table)
+            directed = edges.directed if directed is None else directed
+            names, matrix = _from_edges(edges, persons)
         else:
-            names, matrix, by_position = _from_matrix(table)
+            names, matrix, by_position = from_matrix(table)
             if persons is not None and by_position:
                 if len(persons) != len(names):
                     raise DataError(
@@ -176,17 +153,20 @@ def network(
         ties[b, a] = ties[b, a] if directed else np.nan
 
     info = pd.DataFrame(index=names) if info is None else info.set_axis(names)
-    if isinstance(person_info, str | os.PathLike):
-        person_info = read_info(person_info)
-    if (
-        by_position
-        and person_info is not None
-        and pd.DataFrame(person_info).index.equals(pd.RangeIndex(len(names)))
-    ):
-        person_info = pd.DataFrame(person_info).set_axis(names)
-    return Network(
-        names, ties, directed, joined(info, person_info, "person"), by_position=by_position
-    )
+    for note in case_notes(names):
+        warn(note, DataWarning)
+    return Network(names, ties, directed, _info(info, person_info, by_position), None, by_position)
+
+
+def _info(found: pd.DataFrame, given: Any, by_position: bool) -> pd.DataFrame:
+    """Join the user's table of persons. Only a matrix without ids goes with it row by row."""
+    if not by_position:
+        return joined(found, given, "person")
+    try:
+        return joined(found, given, "person")
+    except DataError:
+        in_order = joined(found.reset_index(drop=True), given, "person", has_ids=False)
+        return in_order.set_axis(found.index)
 
 
 def as_network(source: Any) -> Network:
@@ -203,8 +183,11 @@ def with_responses(source: Any, data: Any) -> Network:
             )
         return source
     data = as_responses(data)
-    if isinstance(source, pd.DataFrame | list) and _is_edge_list(pd.DataFrame(source)):
-        source = network(source, persons=data.persons)
+    if isinstance(source, pd.DataFrame | list) and is_edge_list(pd.DataFrame(source)):
+        ends = from_edge_list(pd.DataFrame(source)).ends
+        from_zero = (ends.astype(str) == "0").any(axis=None)
+        if from_zero or not is_positional(data.persons):
+            source = network(source, persons=data.persons)
     found, n = as_network(source), len(data.persons)
     if found.by_position and data.persons.equals(pd.RangeIndex(len(found.persons))):
         place = np.arange(n)  # neither has ids
@@ -213,6 +196,11 @@ def with_responses(source: Any, data: Any) -> Network:
             raise DataError(
                 f"The network's {len(found.persons)} persons have no ids to match with the {n} "
                 "respondents. Give them: lp.network(matrix, persons=ids)."
+            )
+        if is_positional(data.persons) and "0" not in found.persons.map(str):
+            raise DataError(
+                f"The responses have no ids to match with the network's {listing(found.persons)}. "
+                "Give them a column of the same ids."
             )
         remedy = "Correct the ids, or give each a row of responses, if need be with no answers."
         place = locate(data.persons, found.persons, "the network", remedy)

@@ -53,6 +53,7 @@ def write_responses(data: Responses) -> xr.Dataset:
         "suspect_reversed": data.suspect_reversed,
         "simulated": data.simulated,
         "recoded": data.recoded,
+        "reading": data.reading,
     }
     return xr.Dataset(
         {
@@ -85,6 +86,7 @@ def read_responses(saved: Any) -> Responses:
         tuple(about["suspect_reversed"]),
         about["simulated"],
         about.get("recoded", {}),
+        about.get("reading", {}),
     )
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import psutil
 
 from lsirm_pymc.errors import DataError
+from lsirm_pymc.memory import free_bytes
 from lsirm_pymc.sampling.convergence import Mixing
 from lsirm_pymc.sampling.settings import Settings
 from lsirm_pymc.sampling.target import Target
@@ -58,7 +58,7 @@ def rooms(target: Target, settings: Settings, copies: float = 1.5) -> tuple[int,
         kept = room(shared)
         apart = min(kept, max(fewest, int(PERSON_BYTES / (4 * whole * chains))))
         needed = chains * (8 * shared * kept + 4 * whole * apart)
-    if copies * needed > (free := psutil.virtual_memory().available):
+    if copies * needed > (free := free_bytes()):
         raise DataError(
             f"{chains} chains of {kept:,} draws of {whole:,} parameters need "
             f"{copies * needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB are free. Pass a "

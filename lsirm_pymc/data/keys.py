@@ -1,0 +1,120 @@
+"""The key of multiple-choice items, from a file or from a row of the table."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from lsirm_pymc.data.answers import parse
+from lsirm_pymc.data.files import FilePath, has_names, read_grid, read_table
+from lsirm_pymc.data.ids import as_text
+from lsirm_pymc.data.shapes import Layout, long_columns, long_items, row_labels, select
+from lsirm_pymc.errors import DataError, listing
+
+_FILES = (".csv", ".tsv", ".txt", ".xlsx", ".key")
+
+
+def is_key_file(key: Any) -> bool:
+    """Tell a path from a string of options."""
+    if isinstance(key, str) and len(key) < 250:
+        return key.lower().endswith(_FILES) or os.path.isfile(key)
+    return isinstance(key, os.PathLike)
+
+
+def _by_item(
+    rows: pd.DataFrame, column: Any, items: Collection[str], source: str
+) -> dict[str, Any]:
+    """Read a table with a row for each item, whose name is in `column`."""
+    names = rows[column].map(as_text)
+    known = names.isin(items)
+    others = rows.drop(columns=column)
+    rows, strays = others[known], others[~known].iloc[int(not known.iloc[0]) :]
+    # A column that is alike for these items may tell them from another test's.
+    tests = [name for name in rows if rows[name].nunique() == 1 and rows.shape[1] > 1]
+    for name in tests:
+        strays = strays[strays[name] == rows[name].dropna().iloc[0]]
+    if len(strays):
+        raise DataError(
+            f"{source} has keys for {listing(names[strays.index])}, which the table lacks. "
+            "Correct those names, or delete their rows."
+        )
+    candidates = [name for name in rows if name not in tests] or tests
+    longest = {name: rows[name].dropna().map(as_text).str.len().max() for name in candidates}
+    short = [name for name in candidates if longest[name] == min(longest.values())]
+    if len(short) != 1 or not names[known].is_unique:
+        raise DataError(
+            f"{source} must give each item one key. Keep two columns, the item and its right "
+            "option, and one row for each item."
+        )
+    return dict(zip(names[known], rows[short[0]], strict=True))
+
+
+class KeyFile(NamedTuple):
+    """The name of a file of keys, and its cells."""
+
+    name: str
+    cells: list[list[Any]]
+
+    @classmethod
+    def read(cls, path: FilePath) -> "KeyFile":
+        """Read all its rows, any header too."""
+        if not has_names(path):
+            return cls(Path(path).name, read_grid(path, one_column=True).to_numpy().tolist())
+        table = read_table(path)
+        return cls(Path(path).name, [list(table.columns), *table.to_numpy(object).tolist()])
+
+
+def _from_file(file: KeyFile, items: Collection[str]) -> dict[str, Any] | Sequence[Any]:
+    """Read a row or a column of keys, beside the items' names or in their order."""
+    source, grid = file.name, pd.DataFrame(file.cells, dtype=object)
+    if min(grid.shape) == 1:
+        cells = list(map(as_text, grid.to_numpy().ravel()))
+        return cells if len(cells) > 1 else "".join(cells[0].split())
+    is_item = grid.map(lambda cell: as_text(cell) in items)
+    if not is_item.any(axis=None):
+        raise DataError(
+            f"{source} names none of the columns {listing(items)}. Give it two columns, the item "
+            "and its right option."
+        )
+    if is_item.sum(axis=1).max() > is_item.sum(axis=0).max():
+        grid, is_item = grid.T.reset_index(drop=True), is_item.T.reset_index(drop=True)
+    key = _by_item(grid, is_item.sum().idxmax(), items, source)
+    return {item: option for item, option in key.items() if parse(option) is not None}
+
+
+def _from_row(row: pd.Series, others: pd.DataFrame) -> dict[str, Any]:
+    """Take a row's cells as the key of each column in which persons gave that answer too."""
+    key = {}
+    for name, option in row.items():
+        given = set(map(as_text, others[name].dropna().unique()))
+        is_option = as_text(option).casefold() in {answer.casefold() for answer in given}
+        if parse(option) is not None and (is_option or len(as_text(option)) == 1):
+            key[str(name)] = option
+    return key
+
+
+def resolved(key: Any, frame: pd.DataFrame, layout: Layout) -> tuple[Any, pd.DataFrame, str | None]:
+    """Read a key that is a file or a row's id. Give it, the table less that row, and the id."""
+    key = KeyFile.read(key) if is_key_file(key) else key
+    if not isinstance(key, str | KeyFile):
+        return key, frame, None
+    roles = long_columns(frame, layout.person, layout.long)
+    if isinstance(key, KeyFile):
+        items = long_items(frame, roles[1], layout.labels) if roles else frame.columns
+        return _from_file(key, pd.Index(items).unique()), frame, None
+    text = as_text(key)
+    id_name, labels = (roles[0], frame[roles[0]]) if roles else row_labels(frame, layout)
+    is_key = (labels.map(as_text).str.casefold() == text.casefold()).to_numpy()
+    n_items = frame[roles[1]].nunique() if roles else frame.shape[1]
+    # A string of digits as long as the test is a key, though some person may have it for an id.
+    if not is_key.any() or (text.isdecimal() and len(text) > max(2, n_items - 3)):
+        return "".join(text.split()), frame, None
+    if roles:
+        found = frame[is_key]
+        return dict(zip(found[roles[1]], found[roles[2]], strict=True)), frame[~is_key], text
+    row = frame[is_key].iloc[0].drop(id_name or [])
+    if layout.items is not None:
+        row = row[select(layout.items, list(row.index))]
+    return _from_row(row, frame[~is_key]), frame[~is_key], text
