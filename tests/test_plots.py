@@ -7,12 +7,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import AWKWARD, clustered_data, quick
+from conftest import AWKWARD, clustered_data, likert, quick, read
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Ellipse
 from matplotlib.text import Text
 
 import lsirm_pymc as lp
+from lsirm_pymc.plots import fonts
 from lsirm_pymc.plots.labels import place_labels
 from lsirm_pymc.plots.style import canvas
 
@@ -94,3 +95,14 @@ def test_one_and_three_dimensions(clustered):
     assert len(lp.plot_map_interactive(line).data) == 2
     with pytest.raises(ValueError, match="1 to 3"):
         lp.plot_map(cube, axes=(1, 4))
+
+
+def test_glyphs_that_no_font_has_give_one_message(monkeypatch, tmp_path):
+    monkeypatch.setattr(fonts.font_manager, "findSystemFonts", list)
+    monkeypatch.setattr(fonts, "_settled", set())
+    monkeypatch.setattr(fonts, "_further", [])
+    data = read(likert(40).add_prefix("快乐"))
+    idata = quick(lp.irt1pl(data), draws=20, tune=20)
+    with pytest.warns(lp.DataWarning, match="Noto Sans CJK") as told:
+        lp.plot_items(idata).savefig(tmp_path / "a.png")
+    assert len(told) == 1

@@ -10,6 +10,8 @@ import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from lsirm_pymc.plots.fonts import add_fonts_for, families, without_glyph_warnings
+
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
@@ -30,6 +32,14 @@ _SETTINGS: Any = {
 class _Figure(Figure):
     """A figure that pyplot does not hold, and that a notebook can still show."""
 
+    def draw(self, renderer: Any) -> None:
+        with without_glyph_warnings():
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with without_glyph_warnings():
+            super().savefig(*args, **kwargs)
+
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
         self.savefig(image, format="png")
@@ -44,12 +54,16 @@ def canvas(width: float, height: float) -> Figure:
 
 
 def styled[**P](plot: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Draw a figure in the package's style, with no text read as mathematics."""
+    """Draw a figure in the package's style and in fonts that have its text, never as formulas."""
+
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        with mpl.rc_context(_SETTINGS | {"font.family": families()}), without_glyph_warnings():
+            return plot(*args, **kwargs)
 
     @wraps(plot)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with mpl.rc_context(_SETTINGS):
-            return plot(*args, **kwargs)
+        figure = drawn(*args, **kwargs)
+        return drawn(*args, **kwargs) if add_fonts_for(figure) else figure
 
     return wrapper
 
