@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.analysis.draws import Fit, interval
+from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.scoring import as_list, check_names
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, listing
@@ -48,6 +49,22 @@ class Dif:
         )
 
 
+def _shared_items(data: Responses, groups: pd.Series) -> np.ndarray:
+    """Mark, for each further group, the items that both it and the first group answered."""
+    seen = np.zeros((len(groups.cat.categories) + 1, len(data.items)), bool)
+    seen[groups.cat.codes.to_numpy()[data.person], data.item] = True
+    return seen[0] & seen[1:-1] & (data.item_notes == "").to_numpy()
+
+
+def _check_links(shared: np.ndarray, studied: np.ndarray, groups: pd.Index) -> None:
+    for own, group in zip(shared, groups[1:], strict=True):
+        if own.sum() < 2 or (studied.any() and not 0 < (own & studied).sum() < own.sum()):
+            raise DataError(
+                f"The groups {groups[0]!r} and {group!r} share {own.sum()} items, which leaves no "
+                "item to study or none as an anchor. Choose another reference=, or other items=."
+            )
+
+
 def dif(
     data: Any,
     by: str,
@@ -68,7 +85,7 @@ def dif(
         The column of `person_info` that holds the groups.
     items : list of str, optional
         Test one contrast: a shift that these items share, with the others as anchors. By default
-        every item is screened, and the median item is the anchor.
+        every item that both groups answered is screened, and the median one is the anchor.
     reference : optional
         The group to compare with; by default the largest.
     model : str
@@ -99,6 +116,8 @@ def dif(
     if items is not None and (studied.all() or not studied.any()):
         raise DataError("items= must name some of the items, and leave others as anchors.")
     groups = relevel(data.person_info[by].astype(object), reference)
+    shared = _shared_items(data, groups)
+    _check_links(shared, studied, groups.cat.categories)
     data = replace(
         data,
         person_info=data.person_info.assign(**{by: groups}),
@@ -109,17 +128,20 @@ def dif(
     idata = fit(item_model(model)(data, formula=formula, **options or {}), **sampling)
 
     result = Fit(idata).exact("dif")
-    effects, placed = result["item_effects"], result.placed_items
+    effects = result["item_effects"]
     slopes = result["alpha"] if "alpha" in result else np.ones(effects.shape[:2])
     tables, impact = {}, {}
     for k, group in enumerate(groups.cat.categories[1:]):
         difference, shift = result["effect"][:, 1 + k], effects[..., k]
         if items is None:
-            anchor = np.median((shift / slopes)[:, placed], axis=1)
-            difference, shift = difference + anchor, (shift - slopes * anchor[:, None])[:, placed]
+            anchor = np.median((shift / slopes)[:, shared[k]], axis=1)
+            difference, shift = difference + anchor, shift - slopes * anchor[:, None]
+            shift = shift[:, shared[k]]
         else:
             shift = shift[:, [studied.argmax()]]
-        names = data.items[placed] if items is None else [listing(data.items[studied])]
+        names = (
+            data.items[shared[k]] if items is None else [listing(data.items[studied & shared[k]])]
+        )
         columns = interval(shift, "shift", ci_prob) | {
             "probability": (np.sign(shift).mean(axis=0) + 1) / 2
         }
