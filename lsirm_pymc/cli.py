@@ -1,11 +1,18 @@
 """The `lsirm` command. Heavy imports wait until a command runs, so that help is instant."""
 
 import argparse
+import ast
+import atexit
+import io
 import json
+import os
 import re
+import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +22,7 @@ _READING = (
     "person",
     "items",
     "long",
+    "exclude",
     "missing",
     "levels",
     "reverse",
@@ -22,6 +30,9 @@ _READING = (
     "recode",
     "encoding",
     "sheet",
+    "header",
+    "person_info",
+    "item_info",
 )
 _FITTING = (
     "model",
@@ -43,12 +54,14 @@ _FITTING = (
 
 
 def _values(text: str) -> Any:
-    """Read a comma-separated list, old=new pairs, or JSON."""
+    """Read a comma-separated list, old=new pairs, or a list or dict as JSON or Python has it."""
     if text.lstrip().startswith(("[", "{")):
-        try:
+        with suppress(ValueError):
             return json.loads(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(f"{text!r} is not valid JSON: {error}") from error
+        try:
+            return ast.literal_eval(text.strip())  # as a message writes it
+        except (ValueError, SyntaxError) as error:
+            raise argparse.ArgumentTypeError(f"{text!r} is neither JSON nor Python") from error
     parts = [part.strip() for part in text.split(",")]
     return (
         dict(part.split("=", 1) for part in parts)
@@ -60,6 +73,18 @@ def _values(text: str) -> Any:
 def _one_or_many(text: str) -> Any:
     values = _values(text)
     return values[0] if isinstance(values, list) and len(values) == 1 else values
+
+
+def _key(text: str) -> Any:
+    """Read a list or pairs; anything else is a string of options, a row's id or a file."""
+    listed = re.search(r"[,=]|^\s*[\[{]", text) and not os.path.isfile(text)
+    return _values(text) if listed else text
+
+
+def _truth(text: str) -> bool:
+    if text.casefold() not in ("true", "yes", "false", "no"):
+        raise argparse.ArgumentTypeError(f"{text!r} must be yes or no")
+    return text.casefold() in ("true", "yes")
 
 
 def _ndim(text: str) -> str | int:
@@ -117,15 +142,17 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--person", metavar="COLUMN", help="the id column")
     add("--items", type=_one_or_many, help="item columns: q1,q2,q3 or a pattern such as 'q*'")
     add("--long", type=_values, metavar="ITEM,RESPONSE", help="the two columns of a long table")
+    add("--exclude", type=_values, metavar="IDS", help="rows that are no persons; '[]' for none")
     add("--missing", type=_values, help="values that mean no answer: 99,-9")
     add("--levels", type=_values, help="answers from lowest to highest: no,perhaps,yes")
     add("--reverse", type=_values, help="reverse-keyed items: q3,q7")
-    add("--key", type=_values, help="right options: q1=B,q2=D, or B,D in item order")
+    add("--key", type=_key, help="right options: BDCA, q1=B,q2=D, a file, or the id of a row")
     add("--recode", type=_values, help="old=new pairs: 10=1,20=2,79=0")
     add("--person-info", type=Path, metavar="CSV", help="more columns on persons, matched by id")
     add("--item-info", type=Path, metavar="CSV", help="more columns on items, matched by name")
     add("--encoding", help="of a text file (default: UTF-8)")
     add("--sheet", help="of a workbook")
+    add("--header", type=_truth, metavar="yes|no", help="whether the first row holds names")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -170,45 +197,48 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def _reading(arguments: argparse.Namespace) -> dict[str, Any]:
-    from lsirm_pymc.data.files import read_info
-
-    files = _given(arguments, ("person_info", "item_info"))
-    return _given(arguments, _READING) | {name: read_info(path) for name, path in files.items()}
-
-
 def _read(arguments: argparse.Namespace) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lp.DataWarning)  # the printed summary holds every one
-        data = lp.read_responses(arguments.file, **_reading(arguments))
+        data = lp.read_responses(arguments.file, **_given(arguments, _READING))
     print(data, end="\n\n", flush=True)
     return data
 
 
-def _analyse(data: Any, arguments: argparse.Namespace, source: Path | None) -> None:
+def _analyse(data: Any, arguments: argparse.Namespace, inputs: list[Path]) -> None:
     from lsirm_pymc.analysis.findings import findings
-    from lsirm_pymc.output.folder import prepare, write_results
+    from lsirm_pymc.output.folder import files_of, write_results
+    from lsirm_pymc.output.replacing import UNFINISHED, prepare
 
-    prepare(arguments.out, source)
-    fits = lp.analyse(data, progressbar=not arguments.quiet, **_given(arguments, _FITTING))
+    out, options = arguments.out, _given(arguments, _FITTING)
+    prepare(out, files_of(data, arguments.model, arguments.family), inputs)
+    if any((unfinished := out / UNFINISHED).glob("*-*.nc")):
+        print(f"Going on from the fits in {unfinished}, if data and options are the same.\n")
+    try:
+        fits = lp.analyse(data, progressbar=not arguments.quiet, checkpoints=unfinished, **options)
+    finally:
+        with suppress(OSError):
+            unfinished.rmdir()  # if it is empty
     idata = next(iter(fits.values()))
-    written = write_results(idata, arguments.out)  # first, so that a closed pipe cannot lose them
+    written = write_results(idata, out, inputs)  # first, so that a closed pipe cannot lose them
     print(findings(idata), lp.diagnose(idata), sep="\n\n", end="\n\n")
-    print(f"Written to {arguments.out}: {', '.join(written)}")
+    print(f"Written to {out}: {', '.join(written)}")
 
 
 def _fit(arguments: argparse.Namespace) -> None:
-    _analyse(_read(arguments), arguments, arguments.file)
+    given = _given(arguments, ("file", "person_info", "item_info", "key")).values()
+    paths = [Path(x).expanduser() for x in given if isinstance(x, str | Path)]
+    _analyse(_read(arguments), arguments, [path for path in paths if os.path.isfile(path)])
 
 
 def _example(arguments: argparse.Namespace) -> None:
     data = lp.example().data
     print(data, "  The true clusters are A1-A6, B1-B6 and C1-C6.\n", sep="\n", flush=True)
-    _analyse(data, arguments, None)
+    _analyse(data, arguments, [])
 
 
 def _survey(arguments: argparse.Namespace) -> None:
-    options = _reading(arguments) | _given(arguments, (*_FITTING, "groups", "scheduler"))
+    options = _given(arguments, (*_READING, *_FITTING, "groups", "scheduler"))
     rows = lp.survey(arguments.folder, arguments.out, progressbar=not arguments.quiet, **options)
     failed = rows["problem"].dropna()
     shown = rows.drop(failed.index)[
@@ -223,11 +253,13 @@ def _survey(arguments: argparse.Namespace) -> None:
 def _report(arguments: argparse.Namespace) -> None:
     import xarray as xr
 
+    from lsirm_pymc.output.replacing import record
     from lsirm_pymc.sampling.layout import check_format
 
     path = arguments.out or arguments.file.with_name("report.html")
     path = path / "report.html" if path.is_dir() else path
-    if path.resolve() == arguments.file.resolve():
+    is_page = path.suffix.lower() in (".html", ".htm")
+    if path.exists() and not (is_page and (path == arguments.out or _is_report(path))):
         raise lp.DataError(f"The report would overwrite {path}. Name an HTML file with --out.")
     try:
         idata = xr.load_datatree(arguments.file, engine="h5netcdf")
@@ -236,14 +268,51 @@ def _report(arguments: argparse.Namespace) -> None:
         raise lp.DataError(
             f"{arguments.file} is not a saved fit. Give the fit.nc that lsirm fit wrote."
         ) from error
-    print(f"Written: {lp.report(idata, path)}")
+    record(lp.report(idata, path))
+    print(f"Written: {path}")
+
+
+def _is_report(path: Path) -> bool:
+    return b"lsirm_pymc" in path.read_bytes()
+
+
+def _give_caches_a_home() -> None:
+    """Let the compilers and Matplotlib keep their caches elsewhere if the home is read-only."""
+    try:
+        tempfile.TemporaryFile(dir=Path.home()).close()
+    except (OSError, RuntimeError):
+        if "base_compiledir" in os.environ.get("PYTENSOR_FLAGS", ""):
+            return
+        os.environ["HOME"] = home = tempfile.mkdtemp(prefix="lsirm-")
+        atexit.register(shutil.rmtree, home, ignore_errors=True)
+        print(
+            "lsirm: the home folder is read-only, so every run compiles anew. To keep the compiled "
+            "code, set HOME to a folder that can be written.",
+            file=sys.stderr,
+        )
+
+
+def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+    print(f"lsirm: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # for names that the console lacks
     arguments = _parser().parse_args(argv)
     try:
-        arguments.run(arguments)
+        if arguments.run is not _read:
+            _give_caches_a_home()
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments.run(arguments)
+    except MemoryError:
+        print(
+            "lsirm: out of memory. Allow more, or pass fewer --draws or persons.", file=sys.stderr
+        )
+        return 2
     except (ValueError, OSError, ImportError) as error:
         print(f"lsirm: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         if option := re.search(rf"\b({'|'.join(_READING + _FITTING)})=", str(error)):
@@ -253,6 +322,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
         return 2
     except KeyboardInterrupt:
-        print("\nlsirm: interrupted. Earlier results are untouched.", file=sys.stderr)
+        print(
+            "\nlsirm: interrupted. Earlier results are untouched, and the same command goes on "
+            "from the fits that are done.",
+            file=sys.stderr,
+        )
         return 130
     return 0

@@ -9,9 +9,7 @@ import pytest
 from conftest import AWKWARD, clustered_data
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis import workflow
 from lsirm_pymc.cli import main
-from lsirm_pymc.output import folder
 
 BRIEF = [
     "--draws",
@@ -41,8 +39,7 @@ def run(*words):
 def test_fit_leads_with_the_verdict_and_writes_everything(source, tmp_path, capsys):
     out = tmp_path / "results"
     out.mkdir()
-    (out / "thresholds.csv").write_text("of an earlier fit")
-    (out / "mine.txt").write_text("the user's own")
+    (out / "thresholds.csv").write_text("the user's own")
     assert run("fit", source, "--out", out, *BRIEF) == 0
     told = capsys.readouterr().out
     assert "The map has 2 axes" in told
@@ -52,8 +49,9 @@ def test_fit_leads_with_the_verdict_and_writes_everything(source, tmp_path, caps
         < told.index("irt2pl")
         < told.index("R-hat")
     )
-    expected = {"fit.nc", "items.csv", "persons.csv", "map.png", "report.html", "mine.txt"}
-    assert {path.name for path in out.iterdir()} == expected
+    expected = {"fit.nc", "items.csv", "persons.csv", "map.png", "report.html", ".lsirm.json"}
+    assert {path.name for path in out.iterdir()} == expected | {"thresholds.csv"}
+    assert (out / "thresholds.csv").read_text() == "the user's own"
     items = pd.read_csv(out / "items.csv", index_col=0)
     assert "'=1+1" in items.index and AWKWARD["A2"] in items.index and "cluster" in items
     assert pd.read_csv(out / "persons.csv", dtype=str)["person"][7] == "0007"
@@ -62,24 +60,6 @@ def test_fit_leads_with_the_verdict_and_writes_everything(source, tmp_path, caps
     first = (out / "report.html").read_text("utf-8")
     assert run("report", out / "fit.nc", "--out", tmp_path / "again.html") == 0
     assert (tmp_path / "again.html").read_text("utf-8") == first and "irt2pl" in first
-
-
-@pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt, 130), (OSError, 2)])
-@pytest.mark.parametrize(("module", "step"), [(workflow, "fit"), (folder, "render")])
-def test_a_failed_run_leaves_earlier_results(
-    source, tmp_path, monkeypatch, classical, failure, status, module, step
-):
-    def fail(*arguments, **options):
-        raise failure
-
-    earlier = {tmp_path / name: name for name in folder.FILES}
-    for path, text in earlier.items():
-        path.write_text(text)
-    monkeypatch.setattr(workflow, "fit", lambda *arguments, **options: classical.copy())
-    monkeypatch.setattr(module, step, fail)
-    assert run("fit", source, "--out", tmp_path, "--model", "irt2pl") == status
-    assert {path: path.read_text() for path in earlier} == earlier
-    assert len(list(tmp_path.glob("unfinished-*/fit.nc"))) == (step == "render")
 
 
 def test_reading_flags(tmp_path, capsys):

@@ -16,7 +16,7 @@ from lsirm_pymc.analysis.findings import findings
 from lsirm_pymc.analysis.pairs import MOST_ITEMS, q3
 from lsirm_pymc.analysis.tables import item_table
 from lsirm_pymc.analysis.workflow import analyse
-from lsirm_pymc.data.files import read_responses
+from lsirm_pymc.data.tables import read_responses
 from lsirm_pymc.sampling.diagnosis import diagnose
 
 COLUMNS = (

@@ -1,10 +1,12 @@
 """The standard analysis: a model with and without the map, and what the two show."""
 
 import json
+import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,12 @@ import pymc as pm
 import xarray as xr
 
 from lsirm_pymc.analysis.by_person import obstacle
+from lsirm_pymc.analysis.checkpoints import Checkpoints
 from lsirm_pymc.analysis.comparison import compare
 from lsirm_pymc.analysis.criteria import UNRELIABLE_SHARE, unreliable_share
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import FitWarning
 from lsirm_pymc.inference.axes import Gain, chosen_ndim, gains_by_axis
 from lsirm_pymc.inference.fit import fit, make_settings, progress
@@ -73,6 +77,7 @@ def analyse(
     traits: Any = None,
     formula: str | None = None,
     max_time: float | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
     **sampling: Any,
 ) -> dict[str, xr.DataTree]:
     """Fit a model with and without the map, and compare them. This is what ``lsirm fit`` runs.
@@ -92,6 +97,9 @@ def analyse(
     max_time : float, optional
         Seconds for the choice of axes and all the fits together. A comparison that would need
         refits is then left out.
+    checkpoints : path, optional
+        A folder in which each fit is saved when it is done. A later call with the same data and
+        options opens those in place of sampling again.
     **sampling
         Passed to `fit`.
 
@@ -101,6 +109,7 @@ def analyse(
         Model name to fit. The first is the one to read, and carries the comparison for `report`.
         That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold.
     """
+    data = as_responses(data)
     name, started = model or "lsirm2pl", time.monotonic()
     approximate = sampling.get("method") == "approximate"
     gamma = ("lognormal" if approximate else "spike_slab") if gamma is None else gamma
@@ -117,17 +126,23 @@ def analyse(
     def time_left(share: float) -> float | None:
         return max_time and max(1e-3, share * (max_time - time.monotonic() + started))
 
-    saved: dict[str, Any] = {}
+    def fitted(axes: Any, share: float) -> xr.DataTree:
+        built = model_or_plain(0) if axes is None else model_with(axes)
+        return fit(built, max_time=time_left(share), **sampling)
+
+    options = {"model": name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
+    kept, saved = Checkpoints(checkpoints, data, options | shared | sampling), dict[str, Any]()
     if has_map and ndim == "auto":
-        saved["axes"] = _gains(model_or_plain, time_left(0.25) or np.inf, sampling)
-        ndim = chosen_ndim(saved["axes"])
+        gains = partial(_gains, model_or_plain, time_left(0.25) or np.inf, sampling)
+        saved["axes"] = kept.value("axes", gains)
+        ndim = chosen_ndim([Gain(*row) for row in saved["axes"]])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # each is told below, with its model's name
-        main = model_with(ndim) if has_map else model_or_plain(0)
         compared = has_map and not approximate
-        fits = {name: fit(main, max_time=time_left(0.75 if compared else 1), **sampling)}
+        main = partial(fitted, ndim if has_map else None, 0.75 if compared else 1)
+        fits = {name: kept.fit(name, main)}
         if compared:
-            fits[plain_name] = fit(model_or_plain(0), max_time=time_left(1), **sampling)
+            fits[plain_name] = kept.fit(plain_name, partial(fitted, None, 1))
         enough = all(idata["sample_stats/lp"].size >= _FEWEST_DRAWS for idata in fits.values())
         if compared and enough:
             saved |= _comparison(fits, max_time is None, sampling)

@@ -1,20 +1,20 @@
 """The folder of results, replaced only once every file is ready."""
 
-import os
-import signal
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from lsirm_pymc.analysis.checkpoints import save_fit
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.analysis.tables import item_table, person_table, threshold_table
-from lsirm_pymc.errors import DataError
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.models.options import item_families
 from lsirm_pymc.output.page import clusters_if_any, render
+from lsirm_pymc.output.replacing import UNFINISHED, replace_all
 from lsirm_pymc.plots.maps import plot_map
 
 FILES = ("fit.nc", "items.csv", "persons.csv", "thresholds.csv", "map.png", "report.html")
@@ -32,22 +32,11 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     table.to_csv(path, index=False, encoding="utf-8-sig", float_format="%.10g")
 
 
-def prepare(folder: Path, source: Path | None) -> None:
-    """Make sure, before a long fit, that its results can be written and destroy no input."""
-    if source and any(source.resolve() == (folder / name).resolve() for name in FILES):
-        raise DataError(f"The results would overwrite {source}. Choose another folder with --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    before = {kind: signal.signal(kind, signal.SIG_IGN) for kind in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
+def files_of(data: Responses, model: str | None, family: Any) -> list[str]:
+    """Name the files that an analysis will write."""
+    has_thresholds = {"graded", "partial_credit"} & set(item_families(data, family))
+    absent = {"thresholds.csv": not has_thresholds, "map.png": (model or "").startswith("irt")}
+    return [name for name in FILES if not absent.get(name)]
 
 
 def _write_all(idata: xr.DataTree, folder: Path) -> None:
@@ -65,26 +54,24 @@ def _write_all(idata: xr.DataTree, folder: Path) -> None:
     (folder / "report.html").write_text(render(idata, clusters, items), encoding="utf-8")
 
 
-def write_results(idata: xr.DataTree, folder: Path) -> list[str]:
+def write_results(idata: xr.DataTree, folder: Path, inputs: Iterable[Path] = ()) -> list[str]:
     """Write the leading fit of `analyse` into `folder`, and name the files.
 
     If anything fails, earlier results stay as they were, and the new fit is kept beside them.
     """
-    staging = Path(tempfile.mkdtemp(prefix="unfinished-", dir=folder))
+    (staging := folder / UNFINISHED).mkdir(exist_ok=True)
     try:
-        idata.to_netcdf(staging / "fit.nc")
+        for name in FILES:
+            (staging / name).unlink(missing_ok=True)
+        save_fit(idata, staging / "fit.nc")
         _write_all(idata, staging)
+        written = [name for name in FILES if (staging / name).exists()]
+        replace_all(staging, folder, written, FILES, inputs)
     except BaseException as error:
         error.add_note(
-            f"Earlier results are untouched; what was written of this run is in {staging}."
+            f"Earlier results are untouched. The finished fits are in {staging}, and the same "
+            "command goes on from them."
         )
         raise
-    written = [name for name in FILES if (staging / name).exists()]
-    with _uninterrupted():
-        for name in FILES:
-            if name in written:
-                os.replace(staging / name, folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)  # it would describe an earlier fit
-        staging.rmdir()
+    shutil.rmtree(staging)
     return written

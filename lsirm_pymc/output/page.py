@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from lsirm_pymc.analysis.checkpoints import write_whole
 from lsirm_pymc.analysis.clusters import FEWEST_POINTS, Clusters, cluster_items
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.analysis.findings import findings
@@ -159,5 +160,5 @@ def report(idata: xr.DataTree, path: str | os.PathLike[str]) -> Path:
     path = Path(path)
     page = render(idata, clusters_if_any(idata), item_table(idata))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
+    write_whole(path, page.encode())
     return path

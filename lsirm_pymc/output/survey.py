@@ -8,21 +8,25 @@ from importlib.metadata import version
 from inspect import signature
 from itertools import batched
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
+from lsirm_pymc.analysis.checkpoints import as_key, write_whole
 from lsirm_pymc.analysis.survey import COLUMNS, survey_table
 from lsirm_pymc.analysis.workflow import analyse
-from lsirm_pymc.data.files import read_responses
-from lsirm_pymc.data.tables import responses
+from lsirm_pymc.data.files import read_table
+from lsirm_pymc.data.keys import KeyFile, is_key_file
+from lsirm_pymc.data.tables import read_responses, responses
 from lsirm_pymc.errors import DataError
 from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.models.factories import item_model
 from lsirm_pymc.models.options import check_map
 from lsirm_pymc.models.priors import resolve_priors
 from lsirm_pymc.output.folder import write_table
+from lsirm_pymc.output.replacing import prepare, replace_all
 from lsirm_pymc.plots.panel import PER_PAGE, plot_panel
 from lsirm_pymc.workers import as_finished
 
@@ -67,8 +71,21 @@ def _split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return reading, fitting
 
 
-def _as_key(value: Any) -> str:
-    return value.to_csv() if isinstance(value, pd.DataFrame | pd.Series) else repr(value)
+def _contents(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """Read the files that options name, since workers may have no access to them."""
+    tables = {
+        name: read_table(value)
+        for name, value in reading.items()
+        if name in ("person_info", "item_info") and isinstance(value, str | os.PathLike)
+    }
+    key = {"key": KeyFile.read(reading["key"])} if is_key_file(reading.get("key")) else {}
+    return {**reading, **tables, **key}
+
+
+def _pages(count: int) -> list[str]:
+    """Name the pages of maps for so many tables."""
+    further = [f"maps-{page:03d}.png" for page in range(2, -(-count // PER_PAGE) + 1)]
+    return ["maps.png", *further]
 
 
 def _saved(path: Path, key: str) -> dict[str, Any] | None:
@@ -79,7 +96,7 @@ def _saved(path: Path, key: str) -> dict[str, Any] | None:
     return saved if saved.get("key") == key and saved["final"] else None
 
 
-def _write(results: Mapping[str, dict[str, Any]], out: Path) -> pd.DataFrame:
+def _write(results: Mapping[str, dict[str, Any]], out: Path, inputs: list[Path]) -> pd.DataFrame:
     rows = pd.DataFrame(
         [one["row"] for one in results.values()], pd.Index(results, name="table"), COLUMNS
     )
@@ -89,15 +106,16 @@ def _write(results: Mapping[str, dict[str, Any]], out: Path) -> pd.DataFrame:
         for name, one in results.items()
         if one["items"]
     }
-    write_table(rows, out / "survey.csv")
-    for old in (out / "items.csv", out / "maps.png", *out.glob("maps-[0-9][0-9][0-9].png")):
-        old.unlink(missing_ok=True)
-    if items:
-        write_table(pd.concat(items, names=["table"]), out / "items.csv")
-    mapped = [pair for pair in items.items() if "w1" in pair[1]]
-    for page, some in enumerate(batched(mapped, PER_PAGE), 1):
-        name = "maps.png" if page == 1 else f"maps-{page:03d}.png"
-        plot_panel(rows, dict(some)).savefig(out / name, dpi=120)
+    with TemporaryDirectory(prefix="unfinished-", dir=out) as name:
+        staging = Path(name)
+        write_table(rows, staging / "survey.csv")
+        if items:
+            write_table(pd.concat(items, names=["table"]), staging / "items.csv")
+        mapped = [pair for pair in items.items() if "w1" in pair[1]]
+        for page, some in zip(_pages(len(mapped)), batched(mapped, PER_PAGE), strict=False):
+            plot_panel(rows, dict(some)).savefig(staging / page, dpi=120)
+        outdated = ["items.csv", *(path.name for path in out.glob("maps*.png"))]
+        replace_all(staging, out, [path.name for path in staging.iterdir()], outdated, inputs)
     return rows
 
 
@@ -139,10 +157,13 @@ def survey(
     """
     out = Path(out)
     paths, (reading, fitting) = _files(Path(folder), out), _split(options)
+    inputs = [Path(x) for x in reading.values() if isinstance(x, str | Path) and os.path.isfile(x)]
+    reading = _contents(reading)
+    prepare(out, ["survey.csv", "items.csv", *_pages(len(paths))], inputs)
     fitting |= {"model": fitting.get("model") or "lsirm2pl", "random_seed": int(random_seed)}
     settings = json.dumps(
         [version("lsirm_pymc"), groups, sorted(reading.items()), sorted(fitting.items())],
-        default=_as_key,
+        default=as_key,
     )
     (out / "tables").mkdir(parents=True, exist_ok=True)
 
@@ -168,7 +189,6 @@ def survey(
         finished, "Tables", len(paths), initial=done, disable=not progressbar
     ):
         path, key = todo[number]
-        results[path.name], partial = result, out / "tables" / f"{path.name}.partial"
-        partial.write_text(json.dumps(result | {"key": key}), "utf-8")
-        partial.replace(partial.with_suffix(".json"))
-    return _write(results, out)
+        results[path.name], text = result, json.dumps(result | {"key": key})
+        write_whole(out / "tables" / f"{path.name}.json", text.encode())
+    return _write(results, out, inputs)
