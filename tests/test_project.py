@@ -3,8 +3,12 @@
 import ast
 import re
 import runpy
+import sys
+import tomllib
 import warnings
 from dataclasses import replace
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import nbformat
@@ -101,3 +105,16 @@ def test_imports_follow_the_data():
                 assert FLOW.index(node.module.split(".")[1]) <= own, (
                     f"{file.name} imports {node.module}"
                 )
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    required = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
+    declared = {re.split("[<>=]", line)[0] for line in required}
+    source = "\n".join(path.read_text("utf-8") for path in ROOT.glob("lsirm_pymc/**/*.py"))
+    found = re.findall(
+        r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)", source, re.M
+    )
+    owners = packages_distributions()
+    for name in set(map("".join, found)) - sys.stdlib_module_names - {"lsirm_pymc"}:
+        assert {owner.lower().replace("_", "-") for owner in owners[name]} & declared, name
