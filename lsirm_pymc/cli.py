@@ -273,7 +273,9 @@ def _report(arguments: argparse.Namespace) -> None:
 
 
 def _is_report(path: Path) -> bool:
-    return b"lsirm_pymc" in path.read_bytes()
+    from lsirm_pymc.output.replacing import was_edited
+
+    return b"lsirm_pymc" in path.read_bytes() and not was_edited(path)
 
 
 def _give_caches_a_home() -> None:

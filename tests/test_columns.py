@@ -137,3 +137,27 @@ def test_a_row_number_is_not_the_person_of_a_long_table():
 def test_a_small_table_keeps_its_ids(persons):
     clean = likert(persons).set_axis([f"S{k}" for k in range(persons)])
     assert_reads_as(read(clean.rename_axis("Schüler").reset_index()), clean)
+
+
+def test_minus_one_is_a_code_below_a_scale_from_zero_and_an_answer_on_one_about_zero():
+    gaps = np.random.default_rng(0).random((N, 6)) < 0.05
+    for categories in (2, 4):
+        refused((likert(N, categories=categories) - 1).mask(gaps, -1), "missing=[-1]")
+    about_zero = likert(N).map({1: -1, 2: -1, 3: 0, 4: 1, 5: 1}.get)
+    assert_reads_as(read(about_zero), about_zero)
+
+
+def test_an_essay_is_an_item_and_a_count_of_siblings_is_not():
+    ratings = likert(400, 11)
+    table = (ratings.iloc[:, :10] > 3).astype(int).assign(Aufsatz=ratings["q11"] - 1)
+    assert_reads_as(read(table), table)
+    refused(table.assign(Geschwister=np.arange(400) % 5), "'Geschwister'")
+
+
+def test_the_offered_levels_and_recode_work_when_pasted():
+    clean = likert(N, 9)
+    words = clean.astype(object)
+    words.iloc[:, 3:6] = np.where(clean.iloc[:, 3:6] > 3, "kyllä", "ei")
+    words.iloc[:, 6:] = clean.iloc[:, 6:].map(lambda x: f"taso {'abcde'[x - 1]}")
+    assert pasted(words, "levels").shape == clean.shape
+    assert_reads_as(pasted(clean.replace({1: "1 - nie", 5: "5 - immer"}), "recode"), clean)

@@ -144,3 +144,13 @@ def test_printing_never_fails(tmp_path, monkeypatch):
     likert(30).add_prefix("問").to_csv(path := tmp_path / "a.csv")
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert cli.main(["read", str(path)]) == 0 and rb"\u554fq1" in console.buffer.getvalue()
+
+
+def test_files_among_the_unfinished_ones_and_an_edited_report_stay(out, capsys):
+    (mine := out / replacing.UNFINISHED / "mine.csv").parent.mkdir()
+    mine.write_text("mine")
+    assert fit_into(out) == 0 and list(mine.parent.iterdir()) == [mine]
+    assert cli.main(["report", str(out / "fit.nc")]) == 0
+    (out / "report.html").write_text(edited := (out / "report.html").read_text() + "my remark")
+    assert cli.main(["report", str(out / "fit.nc")]) == 2
+    assert (out / "report.html").read_text() == edited

@@ -118,3 +118,11 @@ def test_a_key_that_names_the_items_needs_no_more(scores, choices):
     refused(choices, "5 entries for 6 items", key="BDCAA")
     with pytest.raises(lp.DataError, match="no file"):
         read(choices, key="absent.csv")
+
+
+@pytest.mark.parametrize("mark", ["-", 9])
+def test_a_mark_that_is_no_option_is_noted(choices, mark):
+    numbered, key = choices.map("_ABCD".index), "243113"
+    assert not read(numbered, key=key).notes
+    marked = numbered.mask(np.random.default_rng(0).random((60, 6)) < 0.1, mark)
+    assert f"missing=[{mark!r}]" in read(marked, key=key).notes[0]

@@ -155,3 +155,16 @@ def test_numbered_persons_get_their_own_row_and_answers():
     assert list(lp.network(edges, person_info=roster).person_info["age"]) == [11, 12, 13, 14]
     with pytest.raises(lp.DataError, match="no ids"):
         with_responses(edges, read(pd.DataFrame(np.eye(5, 3, dtype=int))))
+
+
+def test_a_first_pair_that_never_comes_back_is_not_lost(tmp_path):
+    (path := tmp_path / "ties.csv").write_text("Zoe,Yan\nAnn,Ben\nBen,Ann\nBen,Cy\nDi,Ann\n")
+    with pytest.raises(lp.DataError, match="header=False"):
+        lp.network(path)
+    everyone = ["Ann", "Ben", "Cy", "Di", "Yan", "Zoe"]
+    for options, count in (
+        ({"header": False}, 5),
+        ({"persons": everyone}, 5),
+        ({"header": True}, 4),
+    ):
+        assert (lp.network(path, **options).ties == 1).sum() == count

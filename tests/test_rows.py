@@ -124,3 +124,34 @@ def test_names_under_a_spanning_title(tmp_path):
 def test_a_byte_order_mark_names_the_encoding(encoding, tmp_path):
     clean = likert(30).add_prefix("é")
     assert_reads_as(read(saved(clean, tmp_path, sep="\t", encoding=encoding)), clean)
+
+
+def with_names(table):
+    letters = np.random.default_rng(0).choice(list("aeioklmnst"), (len(table), 2, 5))
+    names = [" ".join("".join(word).title() for word in name) for name in letters]
+    return table.set_axis(pd.Index(names, name="id"))
+
+
+def test_the_points_possible_are_no_person_among_names():
+    clean = with_names(likert(60))
+    refused(with_row(clean, 0, "Erreichbare Punkte", clean.max()), "['Erreichbare Punkte']")
+
+
+def test_a_key_among_names_is_refused_or_noted():
+    choices = with_names(likert(60, 10)).map(lambda x: "ABCDE"[x - 1])
+    key = "BDCABDCABD"
+    refused(with_row(choices, 30, "KEY", key), "exclude=['KEY']", key=key)
+    table = with_row(choices, 30, "Richtige Antwort", key)
+    assert "Richtige Antwort" in read(table, key=key).notes[0]
+    table.iloc[0] = list(key)
+    refused(table, table.index[0], "Richtige Antwort", key=key)
+    assert list(read(table, key="Richtige Antwort").persons) == list(choices.index)
+
+
+def test_a_count_of_gaps_is_no_person():
+    clean = likert(60).mask(np.random.default_rng(0).random((60, 6)) < 0.04)
+    table = with_row(
+        with_row(clean, 60, "Gültig", clean.count()), 61, "Fehlend", clean.isna().sum()
+    )
+    assert_reads_as(read(table), clean)
+    refused(with_row(likert(60), 30, "Fehlend", [0] * 6), "exclude=['Fehlend']")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from hashlib import sha256
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.sampling.layout import write_responses
 
 _OF_NO_EFFECT = ("cores", "progressbar")
+_STEP = re.compile(r"\w+-[0-9a-f]{16}\.(nc|json)(\.partial)?")
 
 
 def as_key(value: Any) -> str:
@@ -39,6 +41,13 @@ def write_whole(path: Path, content: Any) -> None:
 def save_fit(idata: xr.DataTree, path: Path) -> None:
     """Save a fit by way of memory, since HDF5 crashes when the disk fills under it."""
     write_whole(path, idata.to_netcdf(engine="h5netcdf"))
+
+
+def remove_checkpoints(folder: Path) -> None:
+    """Delete the saved steps of any analysis, and nothing else."""
+    for path in folder.iterdir():
+        if _STEP.fullmatch(path.name):
+            path.unlink()
 
 
 class Checkpoints:

@@ -96,7 +96,7 @@ def _lone_minus_one(pooled: np.ndarray) -> bool:
     scale = np.unique(pooled)
     if not 2 < len(scale) <= MOST_GRADED + 1 or list(scale[:3]) != [-1, 0, 1]:
         return False
-    return scale[-1] > 1 or np.mean(pooled == -1) < 0.1
+    return bool(scale[-1] > 1 or np.mean(pooled == -1) < 0.1)
 
 
 def _zero_for_blank(columns: Mapping[str, Column]) -> bool:
@@ -119,7 +119,9 @@ def _by_series(columns: Mapping[str, Column]) -> list[dict[str, Column]]:
     return list(groups.values())
 
 
-def _codes_in(series: Mapping[str, Column], everywhere: list[float]) -> dict[str, set[float]]:
+def _codes_in(
+    series: Mapping[str, Column], everywhere: list[float], ordered: bool
+) -> dict[str, set[float]]:
     distinct = {name: np.unique(column.values) for name, column in series.items()}
     coarse = [values for values in distinct.values() if len(values) <= MOST_GRADED + 4]
     siblings = _Siblings(
@@ -131,7 +133,7 @@ def _codes_in(series: Mapping[str, Column], everywhere: list[float]) -> dict[str
         found[name] = {code for code in everywhere if code in distinct[name]}
         if len(distinct[name]) > 2:
             found[name].update(*(_beyond_the_scale(values, siblings, sign) for sign in (1, -1)))
-    if not any(found.values()):
+    if ordered and not any(found.values()):
         pooled = np.concatenate([column.values for column in series.values()])
         in_all = [-1.0] * _lone_minus_one(pooled) + _against_the_order(series)
         found = {name: {x for x in in_all if x in distinct[name]} for name in series}
@@ -163,7 +165,7 @@ def _remedy(found: Mapping[float, list[str]], columns: Mapping[str, Column]) -> 
 
 
 def find_codes(
-    columns: Mapping[str, Column], vouched_for: Mapping[str, set[float]]
+    columns: Mapping[str, Column], vouched_for: Mapping[str, set[float]], ordered: bool = True
 ) -> dict[float, list[str]]:
     """List the values that seem to be missing codes, each with the items that hold it."""
     columns = {name: column for name, column in columns.items() if len(column.values)}
@@ -173,7 +175,7 @@ def find_codes(
     everywhere += [0.0] * _zero_for_blank(columns)
     found: dict[float, list[str]] = {}
     for series in _by_series(columns):
-        for name, codes in _codes_in(series, everywhere).items():
+        for name, codes in _codes_in(series, everywhere, ordered).items():
             for code in codes - vouched_for[name]:
                 found.setdefault(code, []).append(name)
     return dict(sorted(found.items(), reverse=True))

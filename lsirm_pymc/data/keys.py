@@ -5,15 +5,20 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from lsirm_pymc.data.answers import parse
+from lsirm_pymc.data.answers import parse, show
+from lsirm_pymc.data.codes import find_codes
 from lsirm_pymc.data.files import FilePath, has_names, read_grid, read_table
 from lsirm_pymc.data.ids import as_text
-from lsirm_pymc.data.shapes import Layout, long_columns, long_items, row_labels, select
+from lsirm_pymc.data.relations import Column
+from lsirm_pymc.data.scoring import Scoring
+from lsirm_pymc.data.shapes import Layout, Table, long_columns, long_items, row_labels, select
 from lsirm_pymc.errors import DataError, listing
 
 _FILES = (".csv", ".tsv", ".txt", ".xlsx", ".key")
+_FEW_PERFECT = 3
 
 
 def is_key_file(key: Any) -> bool:
@@ -118,3 +123,36 @@ def resolved(key: Any, frame: pd.DataFrame, layout: Layout) -> tuple[Any, pd.Dat
     if layout.items is not None:
         row = row[select(layout.items, list(row.index))]
     return _from_row(row, frame[~is_key]), frame[~is_key], text
+
+
+def scoring_notes(
+    table: Table, scoring: Scoring, scores: Sequence[np.ndarray], seek_key: bool
+) -> list[str]:
+    """Name marks that a key scored as wrong though they are no option, and rows like the key."""
+    keyed = [k for k, x in enumerate(table.columns) if scoring.of("key", x.name) is not None]
+    columns, notes = [table.columns[k] for k in keyed], []
+    numeric = {x.name: Column(x.rows, x.numbers) for x in columns if np.isfinite(x.numbers).all()}
+    marks: list[Any] = list(find_codes(numeric, {x: set() for x in numeric}, ordered=False))
+    for answers in columns:
+        for value in answers.distinct:
+            is_sign = isinstance(value, str) and not any(map(str.isalnum, value))
+            is_number_among_letters = answers.is_text and value in (0, 8, 9, 99, -1, -9, -99)
+            marks += [value] * (is_sign or is_number_among_letters)
+    if marks:
+        written = ", ".join(dict.fromkeys(map(show, marks)))
+        notes.append(
+            f"{written} seem to be no option, and were scored as wrong. To make them gaps, pass "
+            f"missing=[{written}]."
+        )
+    if seek_key and keyed and not table.left_out:
+        right = np.zeros(len(table.persons))
+        for k in keyed:
+            right[table.columns[k].rows] += scores[k]
+        perfect = table.persons[right == len(keyed)]
+        named = [x for x in perfect if not any(map(str.isdigit, str(x)))]
+        if 0 < len(named) <= _FEW_PERFECT:
+            notes.append(
+                f"Every answer is right for {listing(named)}. If that row is the key and no "
+                "person, leave it out with exclude=."
+            )
+    return notes

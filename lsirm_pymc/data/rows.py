@@ -20,7 +20,7 @@ _MOST_COLUMNS, _MOST_SUSPECTS = 150, 300  # that are looked at
 _FEWEST_ROWS = 6
 _TOP, _BOTTOM = 2, 8  # rows at either end, where summaries mostly stand
 _MOSTLY = 0.75
-_ON_THE_SCALE = "holds each column's lowest, highest or middle value"
+_ON_THE_SCALE = "holds each column's lowest, highest or middle value, or its number of gaps"
 
 
 def _number(value: Any) -> float:
@@ -107,10 +107,10 @@ class _Rows:
         matches, telling = [], 0
         for column in self.numbers:
             value, others = float(column.values[row]), column.values[persons].astype(float)
-            others = others[~np.isnan(others)]
+            others, gaps = others[~np.isnan(others)], np.isnan(others).sum()
             if np.isnan(value) or len(others) < 2:
                 continue
-            statistics = _picked(others) if on_the_scale else _computed(others)
+            statistics = [*_picked(others), gaps] if on_the_scale else _computed(others)
             matches.append(np.abs(np.subtract(statistics, value)) <= _rounding(value))
             unusual = not column.coarse or not (others == value).any()
             telling += unusual and (value % 1 > 0 or value > others.max() or not column.coarse)
@@ -125,6 +125,11 @@ class _Rows:
             is_wanted = np.array([token(x) in wanted[answers.name] for x in answers.distinct])
             hits[answers.rows] += is_wanted[answers.codes]
         return (hits == len(columns)) & (len(columns) > 1)
+
+    def at_the_top(self) -> Array:
+        """Mark the rows that reach the highest value of every numeric column."""
+        reach = [column.values == np.nanmax(column.values) for column in self.numbers]
+        return np.all(reach, axis=0) if len(reach) > 2 else np.zeros(self.count, bool)
 
     def repeated_headers(self) -> Array:
         """Mark the rows that hold the column names again. Answers can be such names by chance."""
@@ -156,6 +161,10 @@ def _summaries(rows: _Rows, suspects: Array) -> list[int]:
     return found
 
 
+def _case_of(label: str) -> tuple[bool, bool]:
+    return label.isupper(), len(label.split()) > 1
+
+
 def _is_word(label: Any) -> bool:
     return isinstance(label, str) and not re.search(r"\d", label)
 
@@ -171,6 +180,22 @@ def _on_the_scale_beside(rows: _Rows, summaries: list[int], persons: Array) -> l
                 found.append(row)
                 edge.append(row)
     return found
+
+
+def _perfect_rows(rows: _Rows, is_key: Array) -> dict[int, str]:
+    """Find rows, named by a word, that may be the key or the points possible."""
+    ends = [row for row in (0, rows.count - 1) if _is_word(rows.labels.iloc[row])]
+    if is_key[ends].any():
+        alike = [row for row in np.flatnonzero(is_key).tolist() if _is_word(rows.labels.iloc[row])]
+        return dict.fromkeys(alike, "holds the key")
+    if is_key.any():  # amid names, a key stands out by how it is written, as KEY does
+        styles = Counter(map(_case_of, map(str, rows.labels.iloc[:_MOST_SUSPECTS])))
+        words = {x: rows.labels.iloc[x] for x in np.flatnonzero(is_key)[:_MOST_SUSPECTS].tolist()}
+        odd = [x for x, word in words.items() if _is_word(word) and styles[_case_of(word)] <= 1]
+        return dict.fromkeys(odd, "holds the key")
+    at_the_top = rows.at_the_top()
+    rare = at_the_top.sum() <= max(2, 0.05 * rows.count)
+    return {row: "holds each column's highest value" for row in ends if at_the_top[row] and rare}
 
 
 def not_persons(
@@ -218,9 +243,8 @@ def not_persons(
     if plain_persons:  # then such names are in use, and tell nothing amid the others
         amid = range(_TOP, rows.count - _BOTTOM)
         doubtful = {row: why for row, why in doubtful.items() if off[row] or row not in amid}
-    for row in ends:
-        if row not in found and is_key[row] and _is_word(labels.iloc[row]):
-            doubtful[row] = "holds the key"
+    if "the key" not in found.values():
+        doubtful |= {x: why for x, why in _perfect_rows(rows, is_key).items() if x not in found}
     if doubtful and not vouched:
         raise _in_doubt(rows, dict(sorted(doubtful.items())))
     return {row: f"{rows.name(row)} ({found[row]})" for row in sorted(found)}
@@ -232,5 +256,5 @@ def _in_doubt(rows: _Rows, doubtful: Mapping[int, str]) -> DataError:
     return DataError(
         "These rows may be no persons: "
         f"{listing(f'{rows.name(row)} {why}' for row, why in doubtful.items())}. "
-        f"{remedy} to leave them out, or pass exclude=[] to keep them."
+        f"{remedy} to leave them out, less any that are persons, or pass exclude=[] to keep them."
     )

@@ -31,6 +31,8 @@ _LIKELY_ORDER = [
     "neither agree nor disagree", "perhaps", "sometimes", "somewhat agree", "often", "agree", "yes",
     "always", "strongly agree",
 ]  # fmt: skip
+_LABELLED = re.compile(r"^\d+(?=[ )=:]|\. )|(?<=\()\d+(?=\)$)")  # as in 1 - never, or never (1)
+_MOST_PROPOSED = 60  # items in a `levels=` to paste
 _NON_ANSWER = re.compile(
     r"\b(missing|refus\w+|do(n.?t| not) know|no answer|not (applicable|asked|reached|administered)"
     r"|omitted|prefer not|coding error)\b",
@@ -210,9 +212,11 @@ def _refuse_unread(answers: Answers, persons: pd.Index, keyed: bool) -> None:
     strays = [value for value in answers.distinct if not isinstance(value, float)]
     if strays and not answers.is_text and not keyed:
         person = persons[answers.rows[np.isnan(answers.numbers).argmax()]]
+        numbered = {x: int(found[0]) for x in strays if (found := _LABELLED.search(str(x)))}
+        remedy = f"recode={numbered}" if len(numbered) == len(strays) else f"missing={strays[:8]}"
         raise DataError(
             f"Item {answers.name!r} holds numbers, but also {listing(map(show, strays))} (first "
-            f"for person {person}). Correct the cell, or pass missing={strays[:8]}."
+            f"for person {person}). Correct the cell, or pass {remedy}."
         )
     labels = {value: answers.value_labels.get(value, "") for value in answers.distinct}
     if codes := {show(v): label for v, label in labels.items() if _NON_ANSWER.search(label)}:
@@ -233,16 +237,24 @@ def _unordered(columns: list[Answers], names: list[str]) -> DataError:
         place = {word: k for k, word in enumerate(_LIKELY_ORDER)}
         return [labels[word] for word in sorted(labels, key=lambda w: (place.get(w, 99), str(w)))]
 
+    def sharing(own: Answers) -> list[Answers]:
+        """List the items whose labels include all of this one's."""
+        return [x for x in columns if set(map(token, own.distinct)) <= set(map(token, x.distinct))]
+
     uses = Counter(token(value) for answers in columns for value in answers.distinct)
     apart = [x.name for x in columns if all(uses[token(value)] == 1 for value in x.distinct)]
-    remedy = "For multiple-choice options, pass key=."
+    remedy, left_out = "For multiple-choice options, pass key=.", []
     if len(apart) < len(names) / 2 and apart:
         items = [name for name in names if name not in apart]
         remedy += f" To leave out {listing(apart)}, whose labels no other has, pass {items=}."
-        columns = [answers for answers in columns if answers.name not in apart] or columns
+        if shared := [answers for answers in columns if answers.name not in apart]:
+            columns, left_out = shared, apart
     labels = proposal(columns)
     one_scale = len(labels) <= max(len(answers.distinct) for answers in columns) + 2
-    levels = labels[:30] if one_scale else {a.name: proposal([a])[:30] for a in columns[:8]}
+    if one_scale and len(columns) + len(left_out) == len(names):
+        levels: Any = labels[:30]
+    else:
+        levels = {x.name: proposal(sharing(x))[:30] for x in columns[:_MOST_PROPOSED]}
     return DataError(
         f"The order of the text answers {listing(map(show, labels), 12)} in "
         f"{listing(answers.name for answers in columns)} cannot be known. Put them in order from "

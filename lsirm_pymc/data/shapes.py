@@ -51,6 +51,7 @@ class Layout:
     long: Any = None
     exclude: Any = None
     attrs: Mapping[Any, Any] = field(default_factory=dict)
+    key_row: str | None = None  # the id of a row that was taken out as the key
 
     @property
     def labels(self) -> ValueLabels:
@@ -186,7 +187,7 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
 def _other_rows(
     columns: list[Answers], labels: pd.Series, layout: Layout, scoring: Scoring
 ) -> dict[int, str]:
-    key = scoring.key_tokens([answers.name for answers in columns])
+    key = {} if layout.key_row else scoring.key_tokens([answers.name for answers in columns])
     return not_persons(columns, labels, key, vouched=layout.exclude is not None)
 
 

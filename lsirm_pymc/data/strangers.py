@@ -29,6 +29,7 @@ class _Suspicion(Enum):
     """When a column counts as a stranger."""
 
     ALWAYS = "always"
+    UNLESS_LIKE_AN_ITEM = "unless it is related to the rest as closely as an item is"
     UNLESS_RELATED = "unless it is clearly related to the rest"
     IF_UNRELATED = "if it is clearly less related than an item is"
     IF_WHOLLY_UNRELATED = "if that is beyond doubt"
@@ -113,6 +114,9 @@ class _Instrument:
         if naming.plain(name) in naming.PERHAPS_PERSONAL | naming.TOTAL:
             return _Suspicion.ALWAYS
         unnumbered = self.numbered and naming.stem(name) is None
+        more_points = self.low == levels[0] == 0 and self.high < levels[-1] < MOST_GRADED
+        if unnumbered and more_points:  # as an essay has
+            return _Suspicion.UNLESS_LIKE_AN_ITEM
         if unnumbered and re.sub(r"[ _.]", "", name).isalpha():
             return _Suspicion.ALWAYS
         within = not self._is_fine(name) and self.low <= levels[0] and levels[-1] <= self.high
@@ -168,7 +172,8 @@ class _Relations:
         persons = np.median(self._seen[:, own].sum(axis=0)) if len(own) else 0
         root, typical = np.sqrt(persons), self._typical
         if persons < _FEWEST_PERSONS or typical * root < 2.5:
-            return False  # the items themselves are too loosely related to tell
+            # The items themselves are too loosely related to tell.
+            return suspicion is _Suspicion.UNLESS_LIKE_AN_ITEM
         typical *= min(self._ceiling(own) / self._ceiling(self._items), 1)
         # A group may be a scale of its own, but not the exclusive options of one question.
         sums = self._scores[:, own].sum(axis=1)
@@ -180,6 +185,8 @@ class _Relations:
             np.median([relation(self._scores, self._seen, k, others) for k in own[:30]])
             for others in references
         )
+        if suspicion is _Suspicion.UNLESS_LIKE_AN_ITEM:
+            return not typical < r < 0.85  # a closer one is computed from the items
         if suspicion is _Suspicion.UNLESS_RELATED:
             return not (r * root > 2 and r > 0.4 * typical)
         errors = 2.0 if suspicion is _Suspicion.IF_UNRELATED else 3.5

@@ -160,7 +160,7 @@ def responses(
     layout = Layout(person, items, long, exclude, getattr(table, "attrs", {}))
     key, frame, key_row = keys.resolved(key, as_frame(table), layout)
     scoring = Scoring(missing, recode, key, levels)
-    parts = taken_apart(frame, layout, scoring)
+    parts = taken_apart(frame, replace(layout, key_row=key_row), scoring)
     names = [answers.name for answers in parts.columns]
     if not any(len(answers.rows) for answers in parts.columns):
         aside = [f"{name} ({why})" for name, why in parts.set_aside.items()]
@@ -175,6 +175,7 @@ def responses(
     notes += with_info(parts, person_info, item_info, scoring)
     scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info])
     values, scales = _scored(parts, scoring, guessed=items is None)
+    notes += keys.scoring_notes(parts, scoring, values, seek_key=not key_row and exclude is None)
 
     check_names("reverse", as_list(reverse), names)
     given = {"key": scoring.key, "recode": scoring.recode}

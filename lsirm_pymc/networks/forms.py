@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from lsirm_pymc.networks.data import locate
 type Array = np.ndarray
 
 _TIES = (0.0, 1.0, None)
+_ENDS = {"from", "to", "source", "target", "sender", "receiver", "ego", "alter"}
 
 
 class Edges(NamedTuple):
@@ -52,13 +53,28 @@ def is_edge_list(table: pd.DataFrame) -> bool:
     return words or not (square or _holds_ties(table.iloc[:, 1]))
 
 
-def _starts_with_an_edge(grid: pd.DataFrame) -> bool:
+def _style(name: str) -> tuple[bool, bool, int, bool]:
+    return name.islower(), name.isupper(), len(name.split()), len(name) > 1
+
+
+def _starts_with_an_edge(grid: pd.DataFrame, everyone: set[str], source: str) -> bool:
     """Tell whether the first row's ids are like the others': among them, or of their shape."""
     first = list(map(as_text, grid.iloc[0, :2]))
     others = set(map(as_text, grid.iloc[1:, :2].to_numpy().ravel()))
     shapes = {shape for shape in map(shape_of, others) if "9" in shape}
     like_ids = all(shape_of(x) in shapes for x in first) and _one_stem([*first, *others])
-    return like_ids or any(x in others for x in first)
+    if like_ids or any(x in others | everyone for x in first):
+        return True
+    if grid.shape[1] > 2:
+        return _holds_ties(grid.iloc[0, 2:].dropna()) and grid.iloc[0, 2:].notna().any()
+    like_names = all(x.replace(" ", "").isalpha() for x in first) and not shapes
+    like_names &= set(map(_style, first)) <= set(map(_style, others))
+    if like_names and not everyone and not {x.casefold() for x in first} & _ENDS:
+        raise DataError(
+            f"The first row of {source} ({listing(first)}) may be a tie or the names of the "
+            "columns. Pass header=False for a tie, or header=True for names."
+        )
+    return False
 
 
 def _one_stem(names: list[str]) -> bool:
@@ -67,7 +83,7 @@ def _one_stem(names: list[str]) -> bool:
     return stems[0] in stems[2:]
 
 
-def read_network_table(path: FilePath) -> pd.DataFrame:
+def read_network_table(path: FilePath, header: bool | None, persons: Any) -> pd.DataFrame:
     """Read a file of ties, with or without a header. Ids stay as they were spelled."""
     if has_names(path):
         return read_table(path)
@@ -79,7 +95,10 @@ def read_network_table(path: FilePath) -> pd.DataFrame:
     if _holds_ties(grid.iloc[0]) and _holds_ties(grid):
         return bare
     if is_edge_list(grid.iloc[1:]):
-        return bare if _starts_with_an_edge(grid) else named(grid, Path(path).name, header=True)
+        everyone = set() if persons is None else set(map(as_text, persons))
+        if header is None:
+            header = not _starts_with_an_edge(grid, everyone, Path(path).name)
+        return named(grid, Path(path).name, header=True) if header else bare
     if grid.shape[1] == len(grid) + 1 and _holds_ties(grid.iloc[:, 1:]):
         return bare.set_index(0).set_axis(range(len(grid)), axis=1)  # ids on the rows alone
     names = ["" if pd.isna(name) else as_text(name) for name in grid.iloc[0]]

@@ -89,6 +89,7 @@ def network(
     persons: Any = None,
     missing: Any = (),
     person_info: Any = None,
+    header: bool | None = None,
 ) -> Network:
     """Turn an adjacency matrix, an edge list or a NetworkX graph into a `Network`.
 
@@ -105,6 +106,8 @@ def network(
         Pairs of ids whose tie is not known.
     person_info : DataFrame, optional
         Columns that describe the persons, matched by id.
+    header : bool, optional
+        Whether an edge list's file starts with column names, where its first row leaves a doubt.
 
     Returns
     -------
@@ -121,7 +124,7 @@ def network(
     else:
         source = source.toarray() if sparse.issparse(source) else source
         is_file = isinstance(source, str | os.PathLike)
-        table = read_network_table(source) if is_file else pd.DataFrame(source)
+        table = read_network_table(source, header, persons) if is_file else pd.DataFrame(source)
         if is_edge_list(table):
             edges = from_edge_list(table)
             directed = edges.directed if directed is None else directed

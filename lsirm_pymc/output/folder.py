@@ -1,14 +1,14 @@
 """The folder of results, replaced only once every file is ready."""
 
-import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.analysis.checkpoints import save_fit
+from lsirm_pymc.analysis.checkpoints import remove_checkpoints, save_fit
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.analysis.tables import item_table, person_table, threshold_table
 from lsirm_pymc.data.responses import Responses
@@ -73,5 +73,7 @@ def write_results(idata: xr.DataTree, folder: Path, inputs: Iterable[Path] = ())
             "command goes on from them."
         )
         raise
-    shutil.rmtree(staging)
+    remove_checkpoints(staging)
+    with suppress(OSError):
+        staging.rmdir()  # unless the user keeps files there
     return written

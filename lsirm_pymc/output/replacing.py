@@ -97,6 +97,11 @@ def _write_ledger(ledger: dict[str, list[str]], folder: Path) -> None:
     write_whole(folder / LEDGER, json.dumps(ledger).encode())
 
 
+def was_edited(path: Path) -> bool:
+    """Tell whether a file that a run wrote has changed since."""
+    return path.name in _ledger(path.parent) and not _ours(path.parent, [path.name])
+
+
 def record(path: Path) -> None:
     """Enter a file that was written again in its folder's ledger, if it is in there."""
     if path.name in (ledger := _ledger(path.parent)):
