@@ -19,6 +19,10 @@ class FitWarning(UserWarning):
     """A result that should not be trusted as it stands."""
 
 
+class ConvergenceWarning(FitWarning):
+    """A result that was read from a fit which has not converged."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
     warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))

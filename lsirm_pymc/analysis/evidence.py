@@ -8,8 +8,10 @@ import xarray as xr
 
 from lsirm_pymc.analysis.draws import CI_PROB, Fit, interval
 from lsirm_pymc.errors import listing
+from lsirm_pymc.inference.guessing import Guessing
 from lsirm_pymc.likelihood.design import Design
 from lsirm_pymc.sampling.curve import Curve, Level
+from lsirm_pymc.sampling.layout import saved_analysis
 
 FEWEST_PERSONS, FEWEST_ITEMS = 50, 5
 
@@ -49,6 +51,8 @@ class Evidence:
         The same at the values of gamma where chains ran, with the ``slope`` they measured.
     cautions : tuple of str
         Other explanations of a map, such as reverse-keyed items.
+    meaning : str
+        What the verdict does and does not show.
     """
 
     verdict: str
@@ -62,6 +66,7 @@ class Evidence:
     grid: pd.DataFrame
     suspect_reversed: tuple[str, ...]
     cautions: tuple[str, ...]
+    meaning: str
 
     @property
     def headline(self) -> str:
@@ -71,20 +76,71 @@ class Evidence:
         return f"The map is {self.verdict}: {self.reason}."
 
     @property
-    def details(self) -> list[str]:
-        """The figures behind the verdict, and the cautions."""
+    def figures(self) -> list[str]:
+        """The figures behind the verdict, each with what it is."""
         mean, lower, upper = self.gamma
         return [
-            f"log Bayes factor {self.log_bayes_factor:.1f} "
-            f"(Monte Carlo error {self.log_bayes_factor_mcse:.1f})",
-            f"inclusion probability {self.inclusion_probability:.3f} "
-            f"(Monte Carlo error {self.mcse:.3f})",
-            f"gamma {mean:.2f}, {CI_PROB:.0%} interval {lower:.2f} to {upper:.2f}",
-            *self.cautions,
+            f"The Bayes factor is {_spelled(self.log_bayes_factor)}; its natural log is "
+            f"{self.log_bayes_factor:.1f} (Monte Carlo error {self.log_bayes_factor_mcse:.1f}).",
+            f"Gamma, the map's weight in logits, is {mean:.2f} ({CI_PROB:.0%} interval {lower:.2f} "
+            f"to {upper:.2f}).",
+            f"The inclusion probability is {self.inclusion_probability:.3f} (Monte Carlo error "
+            f"{self.mcse:.3f}). It sets a large gamma against a small one, and not against none, "
+            "so the verdict does not use it.",
         ]
+
+    @property
+    def details(self) -> list[str]:
+        """What the verdict means, the figures behind it, and the cautions."""
+        return [*filter(None, [self.meaning]), *self.figures, *self.cautions]
 
     def __repr__(self) -> str:
         return "\n  ".join([self.headline, *self.details])
+
+
+def _spelled(log_factor: float) -> str:
+    """Write a Bayes factor to two digits, or as a power of ten."""
+    power = log_factor / np.log(10)
+    if abs(power) >= 6:
+        return f"about 10^{power:.0f}"
+    return np.format_float_positional(10**power, 2, fractional=False, trim="-")
+
+
+def _meaning(fit: Fit, verdict: str) -> str:
+    """Say in plain words what a needed map shows, and how guessing was ruled out."""
+    declared = fit.traits or fit.description.formula
+    told = [
+        f"That means {'the declared structure' if declared else 'one trait'} is not enough for "
+        "these answers. Several traits or testlets cause that too, and the map does not tell which."
+    ] * (verdict == "needed")
+    if saved := saved_analysis(fit.idata).get("guessing"):
+        found = Guessing(*saved)
+        gain = f"it adds {found.gain:.1f} (SE {found.se:.1f}) to the 2PL's log predictive density"
+        if found.matters:
+            told.append(f"The model allows for guessing, since {gain}.")
+        elif verdict == "needed":
+            beside = "" if found.map_gain is None else f", and a map {found.map_gain:.1f}"
+            told.append(f"Guessing does not explain it: {gain}{beside}.")
+    return " ".join(told)
+
+
+def _cautions(fit: Fit, verdict: str) -> list[str]:
+    cautions, description = [], fit.description
+    if suspects := fit.data.suspect_reversed:
+        cautions.append(
+            f"Probably reverse-keyed, which alone makes a map: {listing(suspects, 30)}."
+        )
+    if not description.slopes and verdict == "needed":
+        cautions.append(
+            "A 1PL map also absorbs unequal slopes; ask lsirm2pl about local dependence."
+        )
+    unchecked = "binary" in description.likelihoods and "guessing" not in saved_analysis(fit.idata)
+    if unchecked and verdict == "needed":
+        cautions.append(
+            'If answers can be guessed, that alone makes a map. Fit with guessing="estimated", or '
+            "use analyse, which tests for it."
+        )
+    return cautions
 
 
 def evidence(idata: xr.DataTree) -> Evidence:
@@ -123,15 +179,6 @@ def evidence(idata: xr.DataTree) -> Evidence:
             {"gamma": at, "log_likelihood": curve.at(at), "mcse": curve.error_at(at)}
         )
 
-    cautions = []
-    if suspects := fit.data.suspect_reversed:
-        cautions.append(
-            f"Probably reverse-keyed, which alone makes a map: {listing(suspects, 30)}."
-        )
-    if not fit.description.slopes and verdict == "needed":
-        cautions.append(
-            "A 1PL map also absorbs unequal slopes; ask lsirm2pl about local dependence."
-        )
     return Evidence(
         verdict,
         reason,
@@ -140,6 +187,7 @@ def evidence(idata: xr.DataTree) -> Evidence:
         tuple(map(float, interval(fit["gamma"], "gamma").values())),
         table(np.linspace(0, gamma[-1], 201)),
         table(gamma).assign(slope=slope, slope_mcse=error),
-        suspects,
-        tuple(cautions),
+        fit.data.suspect_reversed,
+        tuple(_cautions(fit, verdict)),
+        _meaning(fit, verdict),
     )

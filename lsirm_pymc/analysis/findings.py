@@ -1,6 +1,5 @@
 """What an analysis leads with: the verdict, the comparison, the choice of axes, and remarks."""
 
-import json
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,7 +9,7 @@ from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.analysis.evidence import Evidence, evidence
 from lsirm_pymc.analysis.slopes import slope_structure
 from lsirm_pymc.inference.axes import LARGE_SHARE, MOST_AXES, Gain, chosen_ndim, is_settled
-from lsirm_pymc.sampling.layout import saved_text
+from lsirm_pymc.sampling.layout import saved_analysis
 
 _PREDICTED = {"cell": "an answer from all the others", "person": "a new person's answers"}
 _METHODS = {"loo": "leave-one-out", "kfold": "5-fold cross-validation"}
@@ -66,7 +65,7 @@ def _axes_told(gains: list[Gain]) -> str:
 def findings(idata: xr.DataTree) -> Findings:
     """Read a fit's evidence and slopes, and what `analyse` left in it."""
     found = evidence(idata) if "evidence" in idata.children else None
-    saved = json.loads(saved_text(idata, "analysis")) if "analysis" in idata["lsirm"] else {}
+    saved = saved_analysis(idata)
     table = pd.DataFrame.from_dict(saved.get("comparison", {}), "index").rename_axis("model")
     remarks = saved.get("remarks", [])
     has_map = not found or found.verdict == "needed"

@@ -20,10 +20,12 @@ from lsirm_pymc.analysis.criteria import UNRELIABLE_SHARE, unreliable_share
 from lsirm_pymc.analysis.draws import Fit
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.tables import as_responses
-from lsirm_pymc.errors import FitWarning
+from lsirm_pymc.errors import ConvergenceWarning, FitWarning
 from lsirm_pymc.inference.axes import Gain, chosen_ndim, gains_by_axis
 from lsirm_pymc.inference.fit import fit, make_settings, progress
+from lsirm_pymc.inference.guessing import Guessing, weigh_guessing
 from lsirm_pymc.models.factories import item_model
+from lsirm_pymc.models.options import check_map, item_families
 from lsirm_pymc.sampling.diagnosis import diagnose
 
 _COLUMNS = {"elpd": "elpd", "elpd_diff": "difference", "dse": "its SE", "p": "effective parameters"}
@@ -31,17 +33,19 @@ _FEWEST_DRAWS = 100  # for a comparison
 _FOLD_DRAWS = 250  # for each chain of a refit; a prediction needs far fewer than an interval
 
 
-def _gains(model_with: Callable[[int], pm.Model], seconds: float, sampling: Any) -> list[Gain]:
+def _cheaply(choose: Callable[..., Any], model_with: Any, seconds: float, sampling: Any) -> Any:
+    """Make a choice between models that rests on cheap fits."""
     settings, _ = make_settings(sampling.get("random_seed"), sampling.get("cores"))
     with progress(sampling.get("progressbar", True)) as bar:
         timed = replace(settings, deadline=time.monotonic() + seconds, bar=bar)
-        return gains_by_axis(model_with, timed)
+        return choose(model_with, timed)
 
 
 def _by_loo(fits: Mapping[str, xr.DataTree], by: str) -> Any:
     """Compare by LOO; None if Pareto k is too high for that."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", FitWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
         try:
             return compare(fits, by=by)
         except FitWarning:
@@ -82,6 +86,10 @@ def analyse(
 ) -> dict[str, xr.DataTree]:
     """Fit a model with and without the map, and compare them. This is what ``lsirm fit`` runs.
 
+    Guessing alone can make a map. So if cheap fits show that it explains at least a quarter as much
+    of binary answers as a map does, `lsirm2pl` gets ``guessing="estimated"``, and `irt3pl` joins
+    the comparison.
+
     Parameters
     ----------
     data : Responses
@@ -115,43 +123,52 @@ def analyse(
     gamma = ("lognormal" if approximate else "spike_slab") if gamma is None else gamma
     shared = {"family": family, "priors": priors, "traits": traits, "formula": formula}
     has_map = name.startswith("lsirm")
-    plain_name = name.replace("lsirm", "irt")
+    plain_names = [name.replace("lsirm", "irt")]
 
-    def model_with(axes: Any) -> pm.Model:
-        return item_model(name)(data, ndim=axes, gamma=gamma, **shared)
-
-    def model_or_plain(axes: int) -> pm.Model:
-        return model_with(axes) if axes else item_model(plain_name)(data, **shared)
+    def model_with(axes: int, guessing: bool = False) -> pm.Model:
+        if not axes:
+            return item_model("irt3pl" if guessing else plain_names[-1])(data, **shared)
+        floor = "estimated" if guessing else None
+        return item_model(name)(data, ndim=axes, gamma=gamma, guessing=floor, **shared)
 
     def time_left(share: float) -> float | None:
         return max_time and max(1e-3, share * (max_time - time.monotonic() + started))
 
-    def fitted(axes: Any, share: float) -> xr.DataTree:
-        built = model_or_plain(0) if axes is None else model_with(axes)
-        return fit(built, max_time=time_left(share), **sampling)
+    def fitted(axes: Any, guessing: bool, share: float) -> xr.DataTree:
+        return fit(model_with(axes, guessing), max_time=time_left(share), **sampling)
 
+    if has_map and ndim != "auto":
+        check_map(ndim, gamma, "distance")
     options = {"model": name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
     kept, saved = Checkpoints(checkpoints, data, options | shared | sampling), dict[str, Any]()
+    guessing = False
+    if name == "lsirm2pl" and gamma == "spike_slab" and "binary" in item_families(data, family):
+        weigh = partial(_cheaply, weigh_guessing, model_with, time_left(0.1) or np.inf, sampling)
+        saved["guessing"] = kept.value("guessing", weigh)
+        if guessing := Guessing(*saved["guessing"]).matters:
+            plain_names.insert(0, "irt3pl")
     if has_map and ndim == "auto":
-        gains = partial(_gains, model_or_plain, time_left(0.25) or np.inf, sampling)
+        by_axes = partial(model_with, guessing=guessing)
+        gains = partial(_cheaply, gains_by_axis, by_axes, time_left(0.25) or np.inf, sampling)
         saved["axes"] = kept.value("axes", gains)
         ndim = chosen_ndim([Gain(*row) for row in saved["axes"]])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # each is told below, with its model's name
         compared = has_map and not approximate
-        main = partial(fitted, ndim if has_map else None, 0.75 if compared else 1)
+        main = partial(fitted, ndim if has_map else 0, guessing, 0.75 if compared else 1)
         fits = {name: kept.fit(name, main)}
-        if compared:
-            fits[plain_name] = kept.fit(plain_name, partial(fitted, None, 1))
+        for k, plain in enumerate(plain_names if compared else ()):
+            share = 1 / (len(plain_names) - k)
+            fits[plain] = kept.fit(plain, partial(fitted, 0, plain == "irt3pl", share))
         enough = all(idata["sample_stats/lp"].size >= _FEWEST_DRAWS for idata in fits.values())
         if compared and enough:
             saved |= _comparison(fits, max_time is None, sampling)
 
-    saved["remarks"] = []
-    if compared and (problems := diagnose(fits[plain_name]).problems):
-        saved["remarks"].append(
-            f"The {plain_name} fit in the comparison has not converged: {problems[0]}."
-        )
+    saved["remarks"] = [
+        f"The {plain} fit in the comparison has not converged: {problems[0]}."
+        for plain in list(fits)[1:]
+        if (problems := diagnose(fits[plain]).problems)
+    ]
     if compared and not enough:
         saved["remarks"].append(f"The models are not compared: that takes {_FEWEST_DRAWS} draws.")
     elif compared and "comparison" not in saved:

@@ -35,6 +35,16 @@ _DRAWS, _NOISE = 100, 3.0
 _MOST_CELLS = 300_000  # a larger table is judged by some of its persons
 
 
+def gain_of(by_person: Array) -> tuple[float, float]:
+    """Sum the persons' gains in log predictive density, and give the standard error."""
+    return float(by_person.sum()), float(np.sqrt(len(by_person)) * by_person.std())
+
+
+def is_clear(gain: float, se: float) -> bool:
+    """Tell whether a gain is more than chance."""
+    return gain > max(_SMALLEST_GAIN, _STANDARD_ERRORS * se)
+
+
 class Gain(NamedTuple):
     """What the axis numbered `ndim` adds to the log predictive density of new persons.
 
@@ -49,7 +59,7 @@ class Gain(NamedTuple):
     @property
     def is_clear(self) -> bool:
         """Whether the gain is more than chance."""
-        return self.gain > max(_SMALLEST_GAIN, _STANDARD_ERRORS * self.se)
+        return is_clear(self.gain, self.se)
 
     @property
     def is_large(self) -> bool:
@@ -75,7 +85,7 @@ def _cheap_draws(posterior: MarginalPosterior, settings: Settings) -> Array:
     return points
 
 
-def _predictive(model: pm.Model, part_seed: int, settings: Settings) -> Array:
+def predictive(model: pm.Model, part_seed: int, settings: Settings) -> Array:
     """Estimate by WAIC how well each person's row would be predicted if they were new."""
     target = ItemTarget(model)
     if (excess := len(target.y) / _MOST_CELLS) > 1:
@@ -96,14 +106,14 @@ def gains_by_axis(model_with: Callable[[int], pm.Model], settings: Settings) -> 
     part_seed = settings.seed()
     gains: list[Gain] = []
     with threadpool_limits(1):
-        before = _predictive(model_with(FEWEST_AXES), part_seed, settings)
-        without = _predictive(model_with(0), part_seed, settings)
+        before = predictive(model_with(FEWEST_AXES), part_seed, settings)
+        without = predictive(model_with(0), part_seed, settings)
         while not is_settled(gains) and time.monotonic() < settings.deadline:
             ndim = FEWEST_AXES + len(gains) + 1
-            now = _predictive(model_with(ndim), part_seed, settings)
-            gain, se = (now - before).sum(), np.sqrt(len(now)) * (now - before).std()
+            now = predictive(model_with(ndim), part_seed, settings)
+            gain, se = gain_of(now - before)
             share = gain / max((now - without).sum(), gain, _SMALLEST_GAIN)
-            gains.append(Gain(ndim, float(gain), float(se), float(share)))
+            gains.append(Gain(ndim, gain, se, float(share)))
             before = now
     return gains
 

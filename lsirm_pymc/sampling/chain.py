@@ -183,7 +183,8 @@ class Chain:
         if self._error:
             return {}
         kept = {name: stats.column(name).to_numpy()[self._rows] for name in _STATS}
-        return kept | {"energy": kept["energy"] + self._lifts}
+        capped = stats.column("maxdepth_reached").to_numpy()[self._rows]
+        return kept | {"energy": kept["energy"] + self._lifts, "reached_max_treedepth": capped}
 
 
 def advance(

@@ -1,6 +1,7 @@
 """The layout of a fit's DataTree, which is also the saved format. docs/format.md describes it."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from io import StringIO
@@ -132,3 +133,18 @@ def check_format(idata: Any) -> None:
             f"This fit has format {idata.attrs['lsirm_format']}, and this release reads formats up "
             f"to {FORMAT}. Upgrade lsirm_pymc."
         )
+
+
+def saved_analysis(idata: xr.DataTree) -> dict[str, Any]:
+    """Give what `analyse` left in a fit; nothing if it did not make it."""
+    return json.loads(saved_text(idata, "analysis")) if "analysis" in idata["lsirm"] else {}
+
+
+def saved_description(idata: xr.DataTree) -> Description:
+    """Give the model of an item response fit. In format 1, (1 | person) had no effect."""
+    description = Description.from_json(saved_text(idata, "model"))
+    if idata.attrs["lsirm_format"] > 1 or description.formula is None:
+        return description
+    formula = re.sub(r"\(\s*1\s*\|\|?\s*`?(person|id)`?\s*\)", "1", description.formula)
+    beside_others = description.traits or re.search(r"\|\s*`?(person|id)`?\s*\)", formula)
+    return replace(description, formula=formula) if beside_others else description
