@@ -108,6 +108,31 @@ def test_every_way_to_declare_traits_gives_the_same(options):
     np.testing.assert_array_equal(model["y"].owner.op.design.structure.loadings.T, [1 - WANT, WANT])
 
 
+def test_a_general_trait_stays_beside_specific_ones():
+    model = lp.irt1pl(DATA, formula="(1|person) + (0 + mode || person)")
+    loadings = model["y"].owner.op.design.structure.loadings
+    np.testing.assert_array_equal(loadings.T, [np.ones(8), 1 - WANT, WANT])
+    assert "trait_correlation" not in model.named_vars
+
+
+def test_a_saved_fit_of_format_1_keeps_the_model_that_it_had(explained):
+    old = explained.copy()
+    saved = json.loads(old["lsirm/model"].item())
+    saved["formula"] += " + (1 | person)"
+    old["lsirm/model"] = xr.DataArray(np.array(json.dumps(saved), object))
+    old.attrs = old.attrs | {"lsirm_format": 1}
+    new = explained_data()[0].of_persons(np.arange(5))
+    pd.testing.assert_frame_equal(lp.score(old, new), lp.score(explained, new))
+
+
+def test_each_testlet_has_its_own_sd():
+    model = lp.irt1pl(DATA, formula="(1 | person:page)")
+    values = drawn(model)
+    assert list(model.coords["person_page_testlet"]) == list("pqrs")
+    ratios = (values["person_page_effect"] / values["person_page_raw"]).reshape(30, 4)
+    np.testing.assert_allclose(ratios, np.tile(values["sigma_person_page"], (30, 1)))
+
+
 def test_correlations_have_the_lkj_prior_and_reach_theta():
     values = drawn(lp.irt2pl(DATA, traits="page", priors=lp.Priors(correlation=2)), 800)
     for a, b in ((0, 1), (2, 3)):
@@ -143,6 +168,10 @@ def test_reference_levels_can_be_chosen():
         ({"formula": "I(open('x'))"}, "cannot use"),
         ({"formula": "I(year.shape)"}, "cannot use"),
         ({"formula": "(mode | person)", "traits": "page"}, "once"),
+        ({"formula": "(1 | person)", "traits": "page"}, "general trait"),
+        ({"formula": "(1 | person) + (0 + page | person)"}, r"Write \|\|"),
+        ({"formula": "(0 + length + I(length**2) | person)"}, r"Write \|\|"),
+        ({"formula": "year:(1 | school)"}, r"by \+"),
         ({"traits": {"item1": "a", "item2": "b"}}, "item3.*no trait"),
         ({"traits": {"a": ["item1"], "b": ITEMS.index}}, "item1 more than one"),
         ({"traits": ["a"] + ["b"] * 7}, "'a' has fewer than two"),

@@ -50,13 +50,27 @@ def name_effects(terms: Terms, coefficients: Tensor, centre: Tensor, slope: Tens
     pm.Deterministic("effect", pt.concatenate([intercept[None], coefficients]), dims="term")
 
 
+def _testlet_spread(term: Term, scales: np.ndarray) -> Tensor:
+    """Add SDs for each testlet, and repeat them for every person."""
+    testlets, dim = term.items.levels, f"{term.group}_testlet"
+    names = [x.name for x in term.columns]
+    labels = testlets if names == ["Intercept"] else [f"{a}:{b}" for a in testlets for b in names]
+    pm.modelcontext(None).add_coord(dim, labels)
+    spread = pm.HalfNormal(f"sigma_{term.group}", np.tile(scales, len(testlets)), dims=dim)
+    place = np.arange(len(labels)).reshape(len(testlets), -1)
+    return spread[shared("testlet", np.tile(place, (len(term.persons.levels), 1)))]
+
+
 def varying_effects(term: Term, priors: Priors, easiness: Tensor = None) -> Tensor:
     """Add a term's coefficients by group. `easiness` is beta standardised, if that is first."""
     group, names = term.group, [x.name for x in term.columns]
     dims = ("item" if group == "item" else f"{group}_level", f"{group}_term")
     pm.modelcontext(None).add_coords({dims[0]: term.levels, dims[1]: names})
     scales = priors.effect_sd / np.array([x.scale for x in term.columns])
-    spread = pm.HalfNormal(f"sigma_{group}", scales, dims=dims[1])
+    if term.testlets:
+        spread = _testlet_spread(term, scales)
+    else:
+        spread = pm.HalfNormal(f"sigma_{group}", scales, dims=dims[1])
     unit = pm.Normal(f"{group}_raw", dims=dims)
     if term.with_beta:
         root = correlation_root(group, ["Intercept", *names], priors.correlation)

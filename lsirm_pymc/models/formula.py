@@ -21,6 +21,10 @@ INTERCEPT = Column("Intercept")
 _VARYING = re.compile(r"\(((?:[^()|]|\((?:[^()|]|\([^()|]*\))*\))*)(\|\|?)([^()|]+)\)")
 
 
+def _is_person(group: str) -> bool:
+    return group.strip(" `") in ("person", "id")
+
+
 @dataclass(frozen=True, eq=False)
 class Grouping:
     """The group of each person or item. One unnamed level stands for no grouping."""
@@ -42,6 +46,7 @@ class Term:
     items: Grouping
     correlated: bool = False
     with_beta: bool = False  # whether beta is the term's intercept
+    testlets: bool = False  # whether each group of items has SDs of its own
     maps: dict[str, sparse.coo_array] = field(default_factory=dict)
 
     @property
@@ -82,11 +87,22 @@ class Terms:
         self.item_covariates: dict[str, Array] = {}
 
         text = re.sub(r"^[^~]*~", "", formula or "").strip() or "1"
-        for expression, bar, group in _VARYING.findall(text):
+        varying = _VARYING.findall(text)
+        self._general = any(x.strip() == "1" and _is_person(group) for x, _, group in varying)
+        if self._general and traits:
+            raise DataError(
+                "(1 | person) asks for a general trait beside those of traits=. Leave it out for "
+                "correlated traits, or leave out traits= and write "
+                "(1 | person) + (0 + COLUMN || person)."
+            )
+        if any("|" in term and term.strip() != "|" for term in _VARYING.sub("|", text).split("+")):
+            raise DataError(
+                f"In the formula {formula!r}, write what varies as (terms | group), joined to the "
+                "rest by +."
+            )
+        for expression, bar, group in varying:
             self._add_varying(expression, group.strip(), bar == "|")
-        if "|" in (text := _VARYING.sub("1", text)):
-            raise DataError(f"In the formula {formula!r}, write what varies as (terms | group).")
-        intercept, columns = self._tables.columns(text)
+        intercept, columns = self._tables.columns(_VARYING.sub("1", text))
         if not intercept:
             raise DataError("The model always has an intercept. Take 0 or -1 out of the formula.")
         self.fixed = Term("", columns, *self._ungrouped)
@@ -125,7 +141,7 @@ class Terms:
                     f"{listing(stuck)} is constant within each {side}, so its effect cannot vary "
                     f"by {side}. Take it out of ({expression.strip()} | {group})."
                 )
-        if names in (["person"], ["id"]):
+        if _is_person(group):
             return self._set_traits([INTERCEPT] * intercept + columns, correlated)
         with_beta = names == ["item"]
         if with_beta and not intercept:
@@ -138,8 +154,9 @@ class Terms:
             label = re.sub(r"\W", "_", "_".join(names))
             label += "_2" * any(term.group == label for term in self.varying)
             persons, items = (self._grouping(side, by[side]) for side in by)
+            testlets = any(map(_is_person, names)) and bool(by["item"])
             self.varying.append(
-                Term(label, columns, persons, items, correlated, with_beta and correlated)
+                Term(label, columns, persons, items, correlated, with_beta and correlated, testlets)
             )
 
     def _set_traits(self, columns: list[Column], correlated: bool) -> None:
@@ -150,12 +167,18 @@ class Terms:
         if wrong := [x.name for x in columns if x.person_name]:
             raise DataError(f"(... | person) takes properties of items, and not {listing(wrong)}.")
         if columns[0] is not INTERCEPT:
-            if (np.sum([x.item for x in columns], axis=0) == 1).all():
+            if (np.sum([x.item for x in columns], axis=0) == 1).all() and not self._general:
                 columns = [
                     replace(x, name=re.sub(r"[^:\[]*\[(.*?)\]", r"\1", x.name)) for x in columns
                 ]
+            elif correlated and len(columns) > 1:
+                raise DataError(
+                    f"The effects of {listing(x.name for x in columns)} by person cannot correlate "
+                    "with each other and not with the general trait. Write || to make all "
+                    "independent; or, without (1 | person), give each item one trait."
+                )
             else:
-                columns, correlated = [INTERCEPT, *columns], correlated and len(columns) > 1
+                columns, correlated = [INTERCEPT, *columns], False
         self.traits, self.correlated_traits = columns, correlated
 
     def _map_all(self) -> None:
