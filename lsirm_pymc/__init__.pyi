@@ -16,8 +16,8 @@ from .analysis.draws import person_draws as person_draws
 from .analysis.effects import effect_table as effect_table
 from .analysis.effects import hypothesis as hypothesis
 from .analysis.evidence import evidence as evidence
-from .analysis.groups import compare_maps as compare_maps
 from .analysis.groups import contrast_groups as contrast_groups
+from .analysis.map_comparison import compare_maps as compare_maps
 from .analysis.maps import maps as maps
 from .analysis.modes import modes as modes
 from .analysis.pairs import q3 as q3
@@ -42,6 +42,7 @@ from .catalogue import zoo as zoo
 from .data.responses import Responses as Responses
 from .data.tables import read_responses as read_responses
 from .data.tables import responses as responses
+from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .errors import FitWarning as FitWarning

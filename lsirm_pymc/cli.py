@@ -220,6 +220,7 @@ def _analyse(data: Any, arguments: argparse.Namespace, inputs: list[Path]) -> No
         with suppress(OSError):
             unfinished.rmdir()  # if it is empty
     idata = next(iter(fits.values()))
+    warnings.simplefilter("ignore", lp.ConvergenceWarning)  # the diagnosis is printed
     written = write_results(idata, out, inputs)  # first, so that a closed pipe cannot lose them
     print(findings(idata), lp.diagnose(idata), sep="\n\n", end="\n\n")
     print(f"Written to {out}: {', '.join(written)}")

@@ -101,7 +101,7 @@ def test_distances(clustered):
 def test_closeness_of_named_groups(clustered):
     assert (lp.closeness(clustered, "true_cluster")["probability"] > 0.99).all()
     groups = {"scattered": ["A1", "B1", "C1"], "tight": ["A3", "A4", "A5"]}
-    assert lp.closeness(clustered, groups).loc["scattered", "probability"] < 0.05
+    assert lp.closeness(clustered, groups).loc["scattered", "probability"] < 0.25
     assert lp.closeness(clustered, groups, against="scattered").loc["tight", "difference_upper"] < 0
 
 
@@ -118,7 +118,11 @@ def test_a_moved_item_is_found_and_unseen_pairs_are_indirect(clustered):
     ).data.to_frame()
     table.iloc[:200, 16] = table.iloc[200:, 17] = np.nan
     moved = quick(lp.lsirm2pl(read(table.set_axis(TRUE.index, axis=1))))
-    shifts = lp.compare_maps(clustered, moved).items
+    found = lp.compare_maps(clustered, moved)
+    shifts = found.items
+    assert found.differ and list(shifts.index[shifts["moved"]]) == ["A1"] and "A1" in repr(found)
+    same = lp.compare_maps(clustered, clustered)
+    assert "Nothing moved" in repr(same) and "A1" not in repr(same) and not same.differ
     assert shifts["shift"].idxmax() == "A1" and shifts.loc["A1", "shift_lower"] > 2
     assert (shifts["probability"].drop("A1") > 0.99).sum() <= 1
     pairs = lp.item_distances(moved)

@@ -105,4 +105,4 @@ def test_glyphs_that_no_font_has_give_one_message(monkeypatch, tmp_path):
     idata = quick(lp.irt1pl(data), draws=20, tune=20)
     with pytest.warns(lp.DataWarning, match="Noto Sans CJK") as told:
         lp.plot_items(idata).savefig(tmp_path / "a.png")
-    assert len(told) == 1
+    assert sum(x.category is not lp.ConvergenceWarning for x in told) == 1

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
@@ -51,7 +52,7 @@ def item_statistics(data: Any) -> pd.DataFrame:
         "item_rest": item_rest,
     }
     table = pd.DataFrame(columns).reindex(range(len(data.items))).set_axis(data.items)
-    return table.assign(n=table["n"].fillna(0).astype(int))
+    return with_marks(table.assign(n=table["n"].fillna(0).astype(int)), reversed_items(data))
 
 
 def score_profile(data: Any) -> pd.DataFrame:
@@ -88,4 +89,4 @@ def score_profile(data: Any) -> pd.DataFrame:
     )
     table = table.set_axis(data.items[table.columns], axis=1).rename_axis("total")
     table.attrs["n"] = totals.value_counts().sort_index().to_dict()
-    return table
+    return with_marks(table, reversed_items(data))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.analysis import partition
 from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.analysis.one_cloud import LEVEL, cloud_p_value
+from lsirm_pymc.data.marks import label, reversed_items, with_marks
 from lsirm_pymc.models.parts import mean_distance
 
 type Array = np.ndarray
@@ -43,6 +46,7 @@ class Clusters:
     ----------
     labels : Series
         The cluster of each item or person on the map, numbered from 1 in order of appearance.
+        Without clear clusters, all have the label 1.
     centres : DataFrame
         The centre of each cluster, on the map.
     sd : float or None
@@ -51,6 +55,8 @@ class Clusters:
         By number of clusters: the silhouette, or for "neyman_scott" the approximate probability.
     draws : ndarray
         The clusters found in each of a sample of posterior draws.
+    p_value : float
+        The chance that one normal cloud falls into clusters as clearly.
     """
 
     method: str
@@ -61,6 +67,22 @@ class Clusters:
     scores: pd.Series
     draws: Array
     note: str
+    p_value: float
+    turned: tuple[str, ...] = ()
+
+    @property
+    def clear(self) -> bool:
+        """Whether there are several clusters, and one cloud would seldom give such."""
+        return self.p_value <= LEVEL and self.labels.nunique() > 1
+
+    @property
+    def headline(self) -> str:
+        """The outcome as a sentence."""
+        count, p = self.labels.nunique(), f"p = {self.p_value:.3f} against one cloud"
+        if count == 1:
+            return f"No clear clusters of {self.kind}s ({self.method}; {p})."
+        told = f"{count} clusters of {self.kind}s ({self.method}; {p})."
+        return told + " They were asked for, and are not clear." * (not self.clear)
 
     @cached_property
     def together(self) -> pd.DataFrame:
@@ -73,9 +95,9 @@ class Clusters:
             len(self.labels), -1
         )
         shared = member.astype("f4") @ member.astype("f4").T
-        return pd.DataFrame(
-            shared.astype(float) / len(self.draws), self.labels.index, self.labels.index
-        )
+        index = self.labels.index
+        table = pd.DataFrame(shared.astype(float) / len(self.draws), index, index)
+        return with_marks(table, self.turned, columns=False)
 
     @cached_property
     def stability(self) -> pd.Series:
@@ -87,7 +109,7 @@ class Clusters:
             )
             total += counts[pair] - 1
         others = np.bincount(own)[own] - 1.0
-        others[others == 0] = np.nan
+        others[(others == 0) | (own.max() == 1)] = np.nan
         return pd.Series(total / len(self.draws) / others, self.labels.index, name="stability")
 
     def contours(self, share: float, plane: Array | None = None) -> Array:
@@ -112,15 +134,17 @@ class Clusters:
     def members(self) -> pd.DataFrame:
         """Tabulate each cluster's size, mean stability and members."""
         groups = self.labels.groupby(self.labels)
-        members = {cluster: list(index) for cluster, index in groups.groups.items()}
+        members = {k: [label(x, self.turned) for x in index] for k, index in groups.groups.items()}
         stability = self.stability.groupby(self.labels).mean()
         return pd.DataFrame(
             {"size": groups.size(), "stability": stability, "members": pd.Series(members)}
         )
 
     def __repr__(self) -> str:
-        head = f"{self.labels.nunique()} clusters of {self.kind}s ({self.method}). {self.note}"
-        return f"{head.strip()}\n{self.members().round(2).to_string(max_colwidth=70)}"
+        head = f"{self.headline} {self.note}".strip()
+        if self.labels.nunique() == 1:
+            return head
+        return f"{head}\n{self.members().round(2).to_string(max_colwidth=70)}"
 
 
 def _clusters(
@@ -128,7 +152,7 @@ def _clusters(
 ) -> Clusters:
     if method not in ("spectral", "neyman_scott"):
         raise ValueError(f"method={method!r} is unknown. Choose 'spectral' or 'neyman_scott'.")
-    fit = Fit.of_map(idata, mode)
+    fit = Fit.of_map(idata, mode).heeded()
     name, placed, index = (
         ("w", fit.placed_items, fit.data.items)
         if kind == "item"
@@ -144,22 +168,25 @@ def _clusters(
         fit.by_chain(name).mean(axis=(0, 1))[placed],
         fit.joint(draws, [name])[name][:, placed],
     )
-    if kind == "item":
-        points, sample = bearings(points), bearings(sample)
     most = min(MOST_CLUSTERS, max(2, len(points) // 3))
+    seen_as: Any = bearings if kind == "item" else np.asarray
+    p_value = cloud_p_value(fit.joint(200, [name])[name][:, placed], most, seen_as)
+    one_cloud = p_value > LEVEL and not n_clusters
+    points, sample = seen_as(points), seen_as(sample)
     counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
 
     with threadpool_limits(1):  # threads only slow problems this small
         if method == "spectral":
             found = [partition.spectral(points, k) for k in counts]
             scores = np.array([partition.silhouette(points, labels) for labels in found])
-            labels, sd, centres = found[scores.argmax()], None, None
-            by_draw = [partition.spectral(x, counts[scores.argmax()], starts=2) for x in sample]
+            count = 1 if one_cloud else counts[scores.argmax()]
+            labels, sd, centres = partition.spectral(points, count), None, None
+            by_draw = [partition.spectral(x, count, starts=2) for x in sample]
         else:
             blur = float(np.median(sample.var(axis=0).mean(axis=-1)))
             processes = [partition.best_thomas(points, k, blur) for k in counts]
             scores = softmax([process.log_evidence for process in processes])
-            best = processes[scores.argmax()]
+            best = processes[0 if one_cloud else scores.argmax()]
             labels, sd, centres = best.labels, best.sd, best.centres
             by_draw = [partition.thomas(x, best.centres).labels for x in sample]
 
@@ -187,6 +214,8 @@ def _clusters(
         " ".join(
             ["From the slab side of the posterior."] * ("evidence" in idata.children) + fit.marks
         ),
+        p_value,
+        tuple(reversed_items(fit.data)) if kind == "item" else (),
     )
 
 
@@ -201,16 +230,17 @@ def cluster_items(
     """Cluster the items by their positions on the map.
 
     Each position is first divided by the item's mean distance from the persons, so that items which
-    lie far out in the same direction count as close.
+    lie far out in the same direction count as close. If one normal cloud would fall into
+    clusters as clearly (p > 0.05), there are none, and all items get one label.
 
     Parameters
     ----------
     idata : DataTree
     method : {"spectral", "neyman_scott"}
         Spectral clustering, with the number of clusters that has the best silhouette; or a Thomas
-        process, with the most probable number of centres, which may be one.
+        process, with the most probable number of centres.
     n_clusters : int, optional
-        Fix the number. By default it is at most 10, and at most a third of the items.
+        Fix the number, clear or not. By default it is at most 10, and at most a third of the items.
     draws : int
         Posterior draws that are clustered for `together`.
     mode : int
@@ -233,7 +263,7 @@ def cluster_persons(
 ) -> Clusters:
     """Cluster the persons by their positions on the map.
 
-    Persons usually form one cloud, which any method will cut up; `stability` tells how firmly.
+    Persons usually form one cloud, and then all get one label.
 
     Parameters
     ----------

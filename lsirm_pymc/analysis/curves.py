@@ -8,6 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.analysis.draws import CI_PROB, Fit, affordable, interval
+from lsirm_pymc.analysis.information import information_of
+from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.likelihood.predictor import Predictor
 
 type Array = np.ndarray
@@ -26,9 +28,10 @@ class Curves:
     categories : DataFrame
         By item, answer and theta: the probability of each answer to a discrete item.
     information : DataFrame
-        By item and theta: the Fisher information about theta.
+        By item and theta: the information about theta of that item alone.
     test_information : DataFrame
-        By trait and theta: its sum over the items.
+        By trait and theta: that of the items together. It is the sum over the items, unless a place
+        on the map or a person's own effects are unknown too.
     note : str
         Whose curves they are.
     """
@@ -73,7 +76,7 @@ def curves(
         By default all.
     position : sequence of float, or str, optional
         A place on the map, or the name of an item at whose place the person stands. By default
-        curves are averaged over the persons' places.
+        curves are averaged over the persons' places, and information is for an unknown place.
     theta : array, optional
         Where to compute them; by default within four SDs of the mean.
     ci_prob, mode
@@ -83,7 +86,7 @@ def curves(
     -------
     Curves
     """
-    fit = Fit(idata, mode, slab=position is not None)
+    fit = Fit(idata, mode, slab=position is not None).heeded()
     design, data = fit.design, fit.data
     chosen = (
         design.fitted_items if items is None else fit.locate("item", np.atleast_1d(items)).tolist()
@@ -107,7 +110,7 @@ def curves(
         )
         return pd.DataFrame(dict(columns), grid)
 
-    expected, categories, information, totals = {}, {}, {}, dict[str, Any]()
+    expected, categories = {}, {}
     for item in chosen:
         name, rest = data.items[item], predictor.eta(item, some)
         # Evenly spaced quantiles of the rest of eta stand for all the persons.
@@ -124,16 +127,27 @@ def curves(
             chances = np.moveaxis(averaged(predictor.probabilities), -1, 0)
             for value, draws in zip(data.levels[item], chances, strict=True):
                 categories[name, data.scales[item].label(value)] = band(draws)
-        own, trait = slope**2 * averaged(predictor.information), fit.trait_of(item)
-        information[name], totals[trait] = band(own), totals.get(trait, 0) + own
+
+    information, totals = dict[int, Array](), dict[str, Array]()
+    for trait in dict.fromkeys(map(fit.trait_of, chosen)):
+        own = [item for item in chosen if fit.trait_of(item) == trait]
+        alone, totals[trait] = information_of(
+            own, design, inputs, grid.to_numpy(), position is not None
+        )
+        information |= dict(zip(own, alone, strict=True))
 
     where = "averaged over the persons' places" if position is None else f"at {position}"
     notes = [f"Curves are {where} on the map."] * bool(fit.description.ndim)
+    notes += ["Information is for an unknown place."] * bool(notes and position is None)
     notes += [f"Bands hold {ci_prob:.0%} of the posterior.", *fit.marks]
+    turned = reversed_items(data)
+    by_item = {data.items[item]: band(information[item]) for item in chosen}
     return Curves(
-        pd.concat(expected, names=["item"]),
-        pd.concat(categories, names=["item", "answer"]) if categories else pd.DataFrame(),
-        pd.concat(information, names=["item"]),
+        with_marks(pd.concat(expected, names=["item"]), turned),
+        with_marks(pd.concat(categories, names=["item", "answer"]), turned)
+        if categories
+        else pd.DataFrame(),
+        with_marks(pd.concat(by_item, names=["item"]), turned),
         pd.concat({trait: band(total) for trait, total in totals.items()}, names=["trait"]),
         " ".join(notes),
     )

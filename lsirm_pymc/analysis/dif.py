@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.analysis.draws import Fit, interval
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.scoring import as_list, check_names
 from lsirm_pymc.data.tables import as_responses
@@ -41,7 +42,8 @@ class Dif:
     fit: xr.DataTree
 
     def __repr__(self) -> str:
-        flagged = self.table[self.table["flagged"]] if len(self.table) > 5 else self.table
+        shown = labelled(self.table)
+        flagged = shown[shown["flagged"]] if len(shown) > 5 else shown
         return (
             f"DIF against {self.reference}: {self.table['flagged'].sum()} of {len(self.table)} "
             f"flagged.\n{flagged.round(2).to_string() if len(flagged) else ''}\n\n"
@@ -153,5 +155,8 @@ def dif(
     clear = table["shift_lower"] * table["shift_upper"] > 0
     table["flagged"] = clear & (table["shift"].abs() >= MODERATE)
     return Dif(
-        table, pd.DataFrame.from_dict(impact, "index").rename_axis("group"), reference, idata
+        result.marked(table),
+        pd.DataFrame.from_dict(impact, "index").rename_axis("group"),
+        reference,
+        idata,
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, ndtri, softmax
 
+from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, listing
@@ -85,9 +86,10 @@ def tetrachoric(data: Any) -> pd.DataFrame:
             "answers. Join their categories with recode=, or leave them out with items=."
         )
     items, high, seen = _split(data)
-    return pd.DataFrame(_tetrachorics(high, seen), items, items).reindex(
+    table = pd.DataFrame(_tetrachorics(high, seen), items, items).reindex(
         index=data.items, columns=data.items
     )
+    return with_marks(table, reversed_items(data), columns=False)
 
 
 def _two_parameter(high: Array, seen: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from lsirm_pymc.analysis.draws import CI_PROB, Fit, affordable, interval
 from lsirm_pymc.data.checks import together
@@ -16,6 +16,7 @@ type Array = np.ndarray
 
 MOST_ROWS = 2_000_000
 _AT_ONCE = 1000  # pairs
+_RANDOM_GROUPS = 4000
 
 
 def map_draws(fit: Fit, most: int) -> dict[str, Array]:
@@ -101,6 +102,8 @@ def neighbours(
     (own,) = _placed(fit, [item])
     others = fit.placed_items[fit.placed_items != own]
     table = _between(fit, np.full(len(others), own), others, ci_prob)
+    table = table.drop(columns="reversed_a", errors="ignore")
+    table = table.rename(columns={"reversed_b": "reversed"})
     return table.droplevel(0).rename_axis("item").sort_values("distance")
 
 
@@ -142,10 +145,28 @@ def person_distances(
     return fit.marked(pd.DataFrame(columns, index).assign(answer=answers))
 
 
+def _beats_random_groups(w: Array, own: Array, rival: Array | None, placed: Array) -> float:
+    """Give the chance that a group is tighter than a random one, or leads its `rival` by more."""
+    rng, groups = np.random.default_rng(0), [own] if rival is None else [own, rival]
+    wins = []
+    repeats = -(-affordable(sum(len(x) ** 2 for x in groups), 1e8, 200, _RANDOM_GROUPS) // len(w))
+
+    def spread(positions: Array) -> float:
+        within = [pdist(positions[items]).mean() for items in groups]
+        return within[0] - sum(within[1:])
+
+    for positions in w:
+        observed, shuffled = spread(positions), positions.copy()
+        for _ in range(repeats):
+            shuffled[placed] = positions[rng.permutation(placed)]
+            wins.append(observed < spread(shuffled) - 1e-9)
+    return float(np.mean(wins))
+
+
 def closeness(
     idata: xr.DataTree, groups: Any, *, against: Any = None, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:
-    """Test whether named groups of items lie closer together than others.
+    """Test whether named groups of items lie closer together than random groups do.
 
     Parameters
     ----------
@@ -162,8 +183,10 @@ def closeness(
     -------
     DataFrame
         For each group: the mean distance ``within`` it, the mean ``reference`` distance, their
-        ``difference`` with its interval, and the posterior ``probability`` that ``within`` is the
-        smaller. ``indirect`` is the share of its pairs that nobody answered together.
+        ``difference`` with its interval. Those describe these very items. ``probability`` is that
+        of lying closer together than a random group of the same size or, with `against`, of leading
+        that group by more than random groups do.
+        ``indirect`` is the share of its pairs that nobody answered together.
     """
     fit = Fit.of_map(idata, mode).exact("closeness")
     if not isinstance(groups, Mapping) or not all(map(pd.api.types.is_list_like, groups.values())):
@@ -202,7 +225,9 @@ def closeness(
             "within": within[name].mean(),
             "reference": reference.mean(),
             **interval(within[name] - reference, "difference", ci_prob),
-            "probability": np.mean(within[name] < reference),
+            "probability": _beats_random_groups(
+                draws["w"], items, members.get(against), fit.placed_items
+            ),
             "indirect": np.mean(both == 0),
         }
     return pd.DataFrame.from_dict(rows, "index").rename_axis("group")

@@ -12,13 +12,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
+from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.errors import listing
+from lsirm_pymc.errors import ConvergenceWarning, listing, warn
 from lsirm_pymc.likelihood.design import Design
 from lsirm_pymc.likelihood.predictor import Predictor
 from lsirm_pymc.likelihood.structure import INPUT_DIMS
-from lsirm_pymc.models.description import Description
-from lsirm_pymc.sampling.layout import check_format, read_design, saved_text
+from lsirm_pymc.sampling.layout import check_format, read_design, saved_description, saved_text
 
 type Array = np.ndarray
 
@@ -36,7 +36,9 @@ def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Arr
 
 def with_info(table: pd.DataFrame, info: pd.DataFrame) -> pd.DataFrame:
     """Add the user's own columns; one whose name is taken ends in ``_info``."""
-    return table.join(info.rename(columns={name: f"{name}_info" for name in table}))
+    joined = table.join(info.rename(columns={name: f"{name}_info" for name in table}))
+    joined.attrs = table.attrs
+    return joined
 
 
 def mode_weights(idata: xr.DataTree) -> Array:
@@ -117,6 +119,15 @@ class Posterior:
         shares = ", ".join(f"{weight:.0%}" for weight in self.weights)
         return [f"The posterior has {self.n_modes} modes, with weights {shares}."]
 
+    def heeded(self) -> Self:
+        """Warn if the fit has not converged."""
+        if not self.record["converged"]:
+            warn(
+                "This result rests on a fit that has not converged; see lp.diagnose.",
+                ConvergenceWarning,
+            )
+        return self
+
     def exact(self, what: str) -> Self:
         """Refuse an approximate fit, for a function that would mislead on one."""
         if self.approximate:
@@ -124,16 +135,20 @@ class Posterior:
                 f"{what} cannot be trusted on an approximate fit, whose draws are few and slightly "
                 "biased. Fit with method='nuts', if need be to a sample of the persons."
             )
-        return self
+        return self.heeded()
 
     @property
     def marks(self) -> list[str]:
         """What must stand beside anything that is shown of this fit."""
-        return ["Approximate posterior."] * self.approximate
+        unconverged = ["The fit has not converged."] * (not self.record["converged"])
+        return ["Approximate posterior."] * self.approximate + unconverged
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Give a table from an approximate fit a column that says so."""
-        return table.assign(posterior="approximate") if self.approximate else table
+        """Give a table from an approximate fit a column that says so, and note all `marks`."""
+        table = table.assign(posterior="approximate") if self.approximate else table
+        if marks := self.heeded().marks:
+            table.attrs["marks"] = marks
+        return table
 
     def __contains__(self, name: str) -> bool:
         return name in self._items or name in self._persons
@@ -172,7 +187,7 @@ class Fit(Posterior):
 
     def __init__(self, idata: Any, mode: int | None = 0, slab: bool = False) -> None:
         super().__init__(idata, mode, slab)
-        self.description = Description.from_json(saved_text(idata, "model"))
+        self.description = saved_description(idata)
 
     @cached_property
     def design(self) -> Design:
@@ -183,6 +198,10 @@ class Fit(Posterior):
     def data(self) -> Responses:
         """The answers, with the families under which they were fitted."""
         return self.design.data
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Also mark the reversed items, if the table is by item."""
+        return with_marks(super().marked(table), reversed_items(self.data))
 
     @property
     def traits(self) -> list[str]:

@@ -13,6 +13,14 @@ from lsirm_pymc.models.parts import is_population
 
 type Array = np.ndarray
 
+_SCALES = {
+    "alpha_mean": "of log alpha",
+    "alpha_sd": "of log alpha",
+    "guessing_mean": "of logit guessing",
+    "guessing_sd": "of logit guessing",
+    "ceiling_mean": "of logit ceiling",
+    "ceiling_sd": "of logit ceiling",
+}
 _RELATION = re.compile(r"<=|>=|==|[<>=]")
 
 
@@ -42,6 +50,7 @@ def effect_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0)
     DataFrame
         Indexed by the names that `hypothesis` takes, with ``mean``, ``lower``, ``upper`` and
         ``sd``. Effects are in logits; under a 2PL, those of persons alone are on theta's scale.
+        ``scale`` names any that are on a log or logit scale.
     """
     fit = Posterior(idata, mode)
     rows = {
@@ -49,6 +58,8 @@ def effect_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0)
         for name, draws in population(fit).items()
     }
     table = pd.DataFrame.from_dict(rows, "index", columns=["mean", "lower", "upper", "sd"])
+    if table.index.isin(_SCALES).any():
+        table["scale"] = [_SCALES.get(name, "") for name in table.index]
     return fit.marked(table.rename_axis("parameter"))
 
 

@@ -160,4 +160,6 @@ def gof(idata: xr.DataTree, *, draws: int = 300, random_seed: Any = 0) -> Goodne
         roc = pd.DataFrame(
             dict(zip(("false_positive_rate", "true_positive_rate"), rates, strict=True))
         )
-    return GoodnessOfFit(means, shares, sums, pairs, flagged_share(pairs), roc, auc)
+    return GoodnessOfFit(
+        fit.marked(means), fit.marked(shares), sums, pairs, flagged_share(pairs), roc, auc
+    )

@@ -1,5 +1,6 @@
-"""Differences between groups: of persons within one fit, and between the maps of two fits."""
+"""`contrast_groups`: do groups of persons lie in different places on the map?"""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -8,29 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.analysis.distances import MOST_ROWS, map_draws
+from lsirm_pymc.analysis.displacement import displacement
 from lsirm_pymc.analysis.draws import CI_PROB, Fit, affordable, interval
-from lsirm_pymc.sampling.align import best_rotation
-from lsirm_pymc.sampling.convergence import scaled_distances
 
 type Array = np.ndarray
 
 _MOST_GROUPS = 30
-
-
-def _displacement(shifts: Array, ci_prob: float) -> dict[str, Any]:
-    """Describe draws of a vector: its length, and how clearly it differs from zero.
-
-    The length is taken along the mean direction, so its interval can reach zero. The probability is
-    that of the largest central ellipse of the draws that leaves zero outside.
-    """
-    mean = shifts.mean(axis=0)
-    precision = np.linalg.pinv(np.atleast_2d(np.cov(shifts.T)))
-    radii = np.einsum("sa,ab,sb->s", shifts - mean, precision, shifts - mean)
-    along = shifts @ mean / (np.linalg.norm(mean) or 1)
-    return interval(along, "shift", ci_prob) | {
-        "probability": np.mean(radii < mean @ precision @ mean)
-    }
+_PER_DRAW = 8  # draws of a group's mean for each draw of the fit
+_POOLED = 10  # persons' worth of weight that the pooled scatter has in each group's
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,12 +39,51 @@ class GroupContrast:
         return f"{self.positions.round(2)}\n\n{self.contrasts.round(2)}"
 
 
+def _cross(a: Array, b: Array) -> Array:
+    """Average the outer products of (..., person, axis) over the persons."""
+    return a.swapaxes(-1, -2) @ b / a.shape[-2]
+
+
+def _group_means(latent: Array, members: Mapping[Any, Array]) -> dict[Any, Array]:
+    """Draw each group's mean, given (draw, person, axis) of traits and positions under one prior.
+
+    That prior shrinks a person's posterior mean m to R times their true place, plus noise, where R
+    is the matrix of reliabilities. A group's average m is thus normal about R times its true mean,
+    with the variance of a mean of so many persons. The prior of a true mean is that of a person.
+    """
+    rng = np.random.default_rng(0)
+    latent = latent - latent.mean(axis=1, keepdims=True)
+    means = latent.mean(axis=0)
+    errors, prior = latent - means, np.linalg.inv(_cross(latent, latent))
+    blur = _cross(errors, errors).mean(axis=0)
+    reliability = _cross(means, latent) @ prior
+    about_own = {name: means[rows] - means[rows].mean(axis=0) for name, rows in members.items()}
+    squares = {name: x.T @ x for name, x in about_own.items()}
+    pooled = sum(squares.values()) / (sum(map(len, members.values())) - len(members))
+
+    found = {}
+    for name, rows in members.items():
+        n = len(rows)
+        scatter = (squares[name] + _POOLED * pooled) / (n - 1 + _POOLED)
+        # A group that gave fewer answers is shrunk further.
+        own_blur = _cross(errors[:, rows], errors[:, rows]).mean(axis=0)
+        own = reliability + (blur - own_blur) @ prior * n / (n + _POOLED)
+        weighted = n * own.swapaxes(1, 2) @ np.linalg.inv(scatter)
+        covariance = np.linalg.inv(weighted @ own + prior)
+        centre = covariance @ weighted @ means[rows].mean(axis=0)
+        noise = np.linalg.cholesky(covariance) @ rng.normal(size=(*centre.shape, _PER_DRAW))
+        found[name] = (centre[..., None] + noise).swapaxes(1, 2).reshape(-1, centre.shape[1])
+    return found
+
+
 def contrast_groups(
     idata: xr.DataTree, by: Any, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> GroupContrast:
     """Contrast the mean positions of groups of persons within one fit.
 
-    All persons share one prior, which pulls the groups together, so a shift is understated.
+    Each group gets its own mean of traits and position in the persons' prior. That latent
+    regression is computed from the fit's draws, in a normal approximation. It undoes the pull of
+    the common prior, and counts the sampling of persons, so it speaks of the groups' populations.
 
     Parameters
     ----------
@@ -73,127 +98,26 @@ def contrast_groups(
     GroupContrast
     """
     fit = Fit.of_map(idata, mode).exact("contrast_groups")
-    labels, inputs = fit.column("person", by).iloc[fit.placed_persons], fit.joint(2000)
+    labels = fit.column("person", by).iloc[fit.placed_persons]
     members = labels.groupby(labels, observed=True).indices
-    if not 2 <= len(members) <= _MOST_GROUPS:
+    if not 2 <= len(members) <= min(_MOST_GROUPS, labels.count() // 2):
         raise ValueError(
-            f"by= makes {len(members)} groups of persons; give from 2 to {_MOST_GROUPS}."
+            f"by= makes {len(members)} groups of {labels.count()} persons; give from 2 to "
+            f"{_MOST_GROUPS}, with several persons in each."
         )
-    means = {
-        name: inputs["z"][:, fit.placed_persons[rows]].mean(axis=1)
-        for name, rows in members.items()
-    }
-    positions = {
-        name: {"n": len(members[name])}
-        | {
-            key: x
-            for k, axis in enumerate(mean.T)
-            for key, x in interval(axis, f"z{k + 1}", ci_prob).items()
-        }
-        for name, mean in means.items()
-    }
+    inputs = fit.joint(affordable(len(labels), 2e6, 200), ("gamma", "theta", "z"))
+    latent = np.dstack([inputs["z"], inputs["theta"]])[:, fit.placed_persons].astype(float)
+    ndim, gamma = fit.description.ndim, np.repeat(inputs["gamma"], _PER_DRAW)[:, None]
+    means = {name: x[:, :ndim] for name, x in _group_means(latent, members).items()}
+    positions: dict[Any, Any] = {name: {"n": len(rows)} for name, rows in members.items()}
+    for name, mean in means.items():
+        for k, axis in enumerate(mean.T):
+            positions[name] |= interval(axis, f"z{k + 1}", ci_prob)
     contrasts = {
-        (a, b): _displacement(inputs["gamma"][:, None] * (means[b] - means[a]), ci_prob)
+        (a, b): displacement(gamma * (means[b] - means[a]), ci_prob)
         for a, b in combinations(means, 2)
     }
     return GroupContrast(
         pd.DataFrame.from_dict(positions, "index").rename_axis("group"),
         pd.DataFrame.from_dict(contrasts, "index").rename_axis(["group_a", "group_b"]),
     )
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class MapComparison:
-    """Two maps compared on gamma times distance, over the items they share.
-
-    Attributes
-    ----------
-    items : DataFrame
-        How far each item moved (``shift``, in logits) with its interval, and the ``probability`` of
-        the largest credible region that excludes no move.
-    pairs : DataFrame
-        Each pair's distance in the ``first`` and ``second`` map, and the ``difference`` with its
-        interval.
-    correlation : float
-        Of the two maps' distances.
-    """
-
-    items: pd.DataFrame
-    pairs: pd.DataFrame
-    correlation: float
-
-    def __repr__(self) -> str:
-        moved = self.items.sort_values("shift", ascending=False).head(8).round(2)
-        return (
-            f"The maps' distances correlate {self.correlation:.2f}. Items that moved most:\n{moved}"
-        )
-
-
-def _superimposed(points: Array, reference: Array, weights: Array) -> Array:
-    """Shift and rotate (draw, item, axis) points onto a reference, by weighted least squares."""
-    weights = weights[:, None] / weights.sum()
-    centre = (weights * reference).sum(axis=0)
-    centred = points - (weights * points).sum(axis=-2, keepdims=True)
-    return (
-        centred @ best_rotation(centred.swapaxes(-1, -2) @ (weights * (reference - centre)))
-        + centre
-    )
-
-
-def compare_maps(
-    first: xr.DataTree, second: xr.DataTree, *, ci_prob: float = CI_PROB
-) -> MapComparison:
-    """Compare the maps of two independent fits, such as two groups or two occasions.
-
-    Positions are multiplied by gamma, and superimposed by a shift and a rotation in which items
-    that moved far count less, so that they do not drag the others along.
-
-    Parameters
-    ----------
-    first, second : DataTree
-    ci_prob : float
-
-    Returns
-    -------
-    MapComparison
-    """
-    fits = [Fit.of_map(idata).exact("compare_maps") for idata in (first, second)]
-    shared = (
-        fits[0]
-        .data.items[fits[0].placed_items]
-        .intersection(fits[1].data.items[fits[1].placed_items], False)
-    )
-    if not 3 <= len(shared) <= (2 * MOST_ROWS) ** 0.5:
-        raise ValueError(
-            f"The maps share {len(shared)} items; comparing them takes from 3 to 2,000."
-        )
-    sides = [map_draws(fit, affordable(len(shared) ** 2, 2e7, 200, 2000)) for fit in fits]
-    count, ndim = min(len(side["w"]) for side in sides), max(side["w"].shape[2] for side in sides)
-    for fit, side in zip(fits, sides, strict=True):
-        w = side["w"][:, fit.locate("item", shared)]
-        chosen = np.random.default_rng(fits.index(fit)).permutation(len(w))[:count]
-        side.update(
-            gamma=side["gamma"][chosen],
-            w=np.pad(w[chosen], [(0, 0), (0, 0), (0, ndim - w.shape[2])]),
-        )
-
-    a, b = (side["gamma"][:, None, None] * side["w"] for side in sides)
-    reference, weights = a.mean(axis=0), np.ones(len(shared))
-    for _ in range(20):
-        moved = np.linalg.norm(
-            _superimposed(b.mean(axis=0), reference, weights) - reference, axis=1
-        )
-        weights = 1 / (1 + (moved / (2 * np.median(moved) + 1e-9)) ** 2)
-    shifts = _superimposed(b, reference, weights) - _superimposed(a, reference, weights)
-    items = pd.DataFrame([_displacement(shift, ci_prob) for shift in shifts.swapaxes(0, 1)], shared)
-
-    rows = []
-    for k in range(len(shared) - 1):
-        later = np.arange(k + 1, len(shared))
-        before, after = (scaled_distances(side, (np.full(len(later), k), later)) for side in sides)
-        means = {"first": before.mean(axis=0), "second": after.mean(axis=0)}
-        rows.append(
-            pd.DataFrame(means | interval(after - before, "difference", ci_prob), shared[later])
-        )
-    pairs = pd.concat(rows, keys=shared[:-1], names=["item_a", "item_b"])
-    return MapComparison(items, pairs, float(pairs["first"].corr(pairs["second"])))

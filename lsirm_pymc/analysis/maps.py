@@ -11,6 +11,7 @@ import xarray as xr
 from lsirm_pymc.analysis.draws import CI_PROB, Fit
 from lsirm_pymc.analysis.evidence import evidence
 from lsirm_pymc.analysis.rotation import rotation_matrix
+from lsirm_pymc.data.marks import MARK, reversed_items, with_marks
 from lsirm_pymc.sampling.align import best_rotation
 
 type Array = np.ndarray
@@ -62,8 +63,8 @@ def _captions(fit: Fit, rotation: str | None) -> tuple[str, ...]:
         captions += [found.headline] * (found.verdict != "needed")
         captions += ["Drawn from the slab side of the posterior."]
     captions += fit.about_modes
-    if not fit.record["converged"]:
-        captions.append("The fit has not converged.")
+    if reversed_items(fit.data):
+        captions.append(f"Persons near an item marked{MARK} give it low answers.")
     if any("disconnected" in note for note in fit.data.notes):
         captions.append("Some groups share no item; distances between them mean nothing.")
     if rotation == "oblimin":
@@ -124,7 +125,7 @@ def maps(
     result, reference = [], None
     for name, idata in named.items():
         for number in Fit.of_map(idata).modes_to_draw if mode is None else [mode]:
-            fit = Fit.of_map(idata, number)
+            fit = Fit.of_map(idata, number).heeded()
             w, items = fit["w"][:, fit.placed_items], fit.data.items[fit.placed_items]
             means, matrix = pd.DataFrame(w.mean(axis=0), items), np.eye(w.shape[2])
             if reference is not None:
@@ -146,6 +147,7 @@ def maps(
                 ),
                 pd.DataFrame(z @ plane, fit.data.persons[fit.placed_persons], ["x", "y"]),
             ]
+            tables[0] = with_marks(tables[0], reversed_items(fit.data))
             for table, values in zip(tables, _colors(fit, color, person_color), strict=True):
                 if values is not None:
                     table["color"], table.attrs["color"] = values, str(values.name or "")

@@ -11,6 +11,7 @@ from numba import njit
 
 from lsirm_pymc.analysis.draws import Fit, interval
 from lsirm_pymc.data.checks import together
+from lsirm_pymc.data.marks import labelled, reversed_items, with_marks
 from lsirm_pymc.likelihood.design import Design
 from lsirm_pymc.likelihood.predictor import Predictor
 
@@ -78,7 +79,7 @@ class Correlator:
             observed[:, known], np.nan_to_num(replicated[:, known]), index[known], name
         )
         table = checked.reindex(index).assign(n=together(data, a, b))
-        return table.assign(flagged=table["flagged"].eq(True))
+        return with_marks(table.assign(flagged=table["flagged"].eq(True)), reversed_items(data))
 
 
 def check_table(
@@ -136,7 +137,7 @@ class Q3:
         return square(self.pairs["q3"])
 
     def __repr__(self) -> str:
-        worst = self.pairs.sort_values("q3", key=abs, ascending=False).head(5)
+        worst = labelled(self.pairs).sort_values("q3", key=abs, ascending=False).head(5)
         return (
             f"Q3: {self.flagged_share:.1%} of {self.pairs['q3'].count():,} item pairs are flagged, "
             f"where a model that fits gives up to {LEVEL:.0%}; mean |Q3| is {self.mean_abs:.3f}.\n"

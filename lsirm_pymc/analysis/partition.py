@@ -26,6 +26,8 @@ def _landmarks(n: int) -> Array:
 
 def spectral(points: Array, k: int, starts: int = 10) -> Array:
     """Cluster by the leading eigenvectors of a normalised Gaussian affinity with local scales."""
+    if k == 1:
+        return np.zeros(len(points), int)
     chosen = points[_landmarks(len(points))]
     distances = cdist(chosen, chosen)
     scale = np.sort(distances)[:, min(_NEIGHBOUR, max(1, len(chosen) // k - 1))] + 1e-9

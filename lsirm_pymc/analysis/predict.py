@@ -49,7 +49,7 @@ def predict(idata: xr.DataTree, *, draws: int | None = None, random_seed: Any = 
         counted by their rank from 0. An imputed table keeps the observed answers, and fills each
         gap from one posterior draw.
     """
-    fit = Fit(idata, mode=None)
+    fit = Fit(idata, mode=None).heeded()
     if draws is not None:
         return _imputed(fit, draws, np.random.default_rng(random_seed))
     table = _constants(fit)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.base import array_stats
 
 from lsirm_pymc.analysis.abilities import item_pulls, person_columns, position_columns
 from lsirm_pymc.analysis.draws import CI_PROB, Fit
 from lsirm_pymc.analysis.tables import with_answers
 from lsirm_pymc.data.matching import matched
 from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.errors import FitWarning, warn
 from lsirm_pymc.likelihood.design import Design
 from lsirm_pymc.likelihood.fused import PersonLikelihood
 from lsirm_pymc.likelihood.predictor import Predictor
@@ -26,6 +28,8 @@ type Draws = Mapping[str, Array]
 
 CHUNK = 4000  # persons
 _WARM_UP, _LEAPS = 40, 5
+_DIAGNOSED = 200  # persons in each chunk
+_FEWEST_FOR_ESS, _LEAST_ESS = 8, 50
 _PERSON_PRIOR = ("free:sigma_theta", "free:theta_", "free:trait_")
 
 
@@ -118,7 +122,24 @@ def _score_chunk(
     rng = np.random.default_rng(seed)
     found = [dict(draws) | _sample(design, draws, ndim, rng) for draws in sides]
     columns = person_columns(Predictor(design, found[0]), slice(None), *summary)
-    return columns | position_columns(found[-1], "z")
+    theta = np.atleast_3d(found[0]["theta"])[:, :_DIAGNOSED]
+    ess = np.full(len(design.data.persons), np.nan)
+    if len(theta) >= _FEWEST_FOR_ESS:
+        ess[: theta.shape[1]] = array_stats.ess(theta[None], chain_axis=0, draw_axis=1).min(axis=1)
+    return columns | position_columns(found[-1], "z") | {"ess": ess}
+
+
+def _diagnostics(ess: Array, draws: int, fit: Fit) -> dict[str, Any]:
+    """Sum up the effective sample sizes of theta, and warn if they are small."""
+    low, median = np.quantile(ess, [0.05, 0.5]).tolist() if len(ess) else (0.0, 0.0)
+    if low < _LEAST_ESS:
+        warn(
+            f"The scores are rough: one in twenty rests on {low:.0f} or fewer effective draws, of "
+            f"{draws}. Raise draws=, if need be with a longer fit.",
+            FitWarning,
+        )
+    converged = bool(fit.record["converged"])
+    return {"draws": draws, "ess_median": median, "ess_low": low, "fit_converged": converged}
 
 
 def score(
@@ -160,7 +181,13 @@ def score(
     Returns
     -------
     DataFrame
-        The columns of `person_table`.
+        The columns of `person_table`. ``attrs["diagnostics"]`` has the median effective sample size
+        of theta, its 5% quantile ``ess_low``, and whether the fit had converged.
+
+    Warns
+    -----
+    FitWarning
+        If ``ess_low`` is under 50.
     """
     fit = Fit(idata, mode)
     description = fit.description
@@ -203,4 +230,7 @@ def score(
     parts = in_order(
         _score_chunk, tasks(), len(starts), "Scoring", progressbar, cores=cores, scheduler=scheduler
     )
-    return with_answers(parts, new, fit)
+    ess = np.concatenate([part.pop("ess") for part in parts])
+    table = with_answers(parts, new, fit)
+    table.attrs["diagnostics"] = _diagnostics(ess[~np.isnan(ess)], len(sides[0].pull), fit)
+    return table

@@ -23,7 +23,8 @@ class Summary:
         Mean, interval and SD of each effect, SD, correlation and other scalar.
     bic : float
         As lsirm12pl defines it: -2 log likelihood at the posterior means, plus log(persons x items)
-        for every person and item parameter. To compare models, use `compare`.
+        for every person and item parameter. It serves to check against that package, and is not
+        printed: counting every person, it cannot rank models. `compare` does that.
     max_log_posterior : float
         The highest log joint density of data and parameters among the draws.
     """
@@ -36,15 +37,11 @@ class Summary:
     max_log_posterior: float
 
     def __repr__(self) -> str:
-        figures = (
-            f"BIC as in lsirm12pl {self.bic:.1f}; best log posterior {self.max_log_posterior:.1f}"
-        )
         blocks = [
             "\n".join(self.heading),
             self.evidence,
             self.parameters.round(3).to_string() if len(self.parameters) else None,
             self.diagnosis,
-            None if np.isnan(self.bic) else figures,
         ]
         return "\n\n".join(str(block) for block in blocks if block is not None)
 
@@ -67,7 +64,7 @@ def _bic(fit: Fit) -> float:
 
 def parameters(idata: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     """Give `effect_table` with its interval named in per cent."""
-    table = effect_table(idata, ci_prob=ci_prob)[["mean", "lower", "upper", "sd"]]
+    table = effect_table(idata, ci_prob=ci_prob).filter(["mean", "lower", "upper", "sd", "scale"])
     ends = {"lower": f"{(1 - ci_prob) / 2:.1%}", "upper": f"{(1 + ci_prob) / 2:.1%}"}
     return table.rename(columns=ends).rename_axis(None)
 

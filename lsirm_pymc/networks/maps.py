@@ -143,8 +143,6 @@ def network_maps(
         captions += ["Simulated data."] * fit.persons.simulated + fit.marks
         captions += ["A pseudo-likelihood."] * fit.description.pseudo
         captions += fit.about_modes
-        if fit.n_modes == 1 and not fit.record["converged"]:
-            captions.append("The fit has not converged.")
         title = fit.description.name
         if fit.n_modes > 1:
             title += f", {fit.mode_name}"

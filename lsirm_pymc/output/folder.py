@@ -50,7 +50,9 @@ def _write_all(idata: xr.DataTree, folder: Path) -> None:
     if "threshold" in fit:
         write_table(threshold_table(idata), folder / "thresholds.csv")
     if fit.description.ndim:
-        plot_map(idata, color=labels).savefig(folder / "map.png", dpi=150)
+        plot_map(idata, color=None if labels is None or labels.max() == 1 else labels).savefig(
+            folder / "map.png", dpi=150
+        )
     (folder / "report.html").write_text(render(idata, clusters, items), encoding="utf-8")
 
 

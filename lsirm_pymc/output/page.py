@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from lsirm_pymc.analysis.modes import modes
 from lsirm_pymc.analysis.pairs import MOST_ITEMS
 from lsirm_pymc.analysis.summary import summary
 from lsirm_pymc.analysis.tables import item_table
-from lsirm_pymc.errors import listing
+from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.errors import ConvergenceWarning, listing
 from lsirm_pymc.output.methods import methods
 from lsirm_pymc.plots.checks import plot_evidence, plot_gof
 from lsirm_pymc.plots.interactive import plot_map_interactive
@@ -74,14 +76,14 @@ def _items(table: pd.DataFrame, clusters: Clusters | str) -> pd.DataFrame:
             shown[name] = pd.Series(
                 ["{:.2f} [{:.2f}, {:.2f}]".format(*row) for row in rows.to_numpy()], rows.index
             )
-    if isinstance(clusters, Clusters):
+    if isinstance(clusters, Clusters) and clusters.clear:
         shown["cluster"] = clusters.labels.astype(str)
     notes = [
         name
         for name in ("trait", "text", "note")
         if name in table and table[name].fillna("").ne("").any()
     ]
-    return shown.join(table[notes])
+    return shown.join(table[notes]).set_axis(labelled(table).index)
 
 
 def _further_axes(ndim: int) -> list[tuple[int, int]]:
@@ -97,7 +99,7 @@ def render(idata: xr.DataTree, clusters: Clusters | str, items: pd.DataFrame) ->
     if found.evidence:
         figures["evidence"] = _png(plot_evidence(found.evidence))
     if fit.description.ndim:
-        color = clusters.labels if isinstance(clusters, Clusters) else None
+        color = clusters.labels if isinstance(clusters, Clusters) and clusters.clear else None
         figures["map"] = _png(plot_map(idata, color=color))
         figures["further"] = [
             _png(plot_map(idata, color=color, axes=axes))
@@ -134,7 +136,7 @@ def render(idata: xr.DataTree, clusters: Clusters | str, items: pd.DataFrame) ->
         parameters=brief.parameters,
         figures=figures,
         interactive=interactive,
-        clusters=clusters if isinstance(clusters, str) else clusters.members(),
+        clusters=clusters,
         checks=checks,
         items=_items(items, clusters),
         methods=paragraph,
@@ -158,7 +160,8 @@ def report(idata: xr.DataTree, path: str | os.PathLike[str]) -> Path:
     pathlib.Path
     """
     path = Path(path)
-    page = render(idata, clusters_if_any(idata), item_table(idata))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the page says it
+        page = render(idata, clusters_if_any(idata), item_table(idata))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())
     return path

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from lsirm_pymc.analysis.evidence import Evidence, evidence
 from lsirm_pymc.analysis.gof import GoodnessOfFit, gof
 from lsirm_pymc.analysis.pairs import Q3, q3, square
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.distances import heat_map
 from lsirm_pymc.plots.style import ACCENT, GREY, MAIN, canvas, styled
 
@@ -73,7 +74,8 @@ def plot_q3(result: xr.DataTree | Q3) -> Figure:
     """
     found, figure = result if isinstance(result, Q3) else q3(result), canvas(8, 7)
     ax = figure.add_subplot(title=f"Q3: {found.flagged_share:.1%} of the pairs are flagged")
-    _pair_map(ax, found.pairs["q3"], found.pairs["flagged"], "Q3")
+    pairs = labelled(found.pairs)
+    _pair_map(ax, pairs["q3"], pairs["flagged"], "Q3")
     return figure
 
 

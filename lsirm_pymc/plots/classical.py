@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from lsirm_pymc.analysis.classical import score_profile
 from lsirm_pymc.analysis.dimensionality import Unidimensionality, tetrachoric, unidimensionality
 from lsirm_pymc.analysis.prior import PriorPredictive, prior_predictive
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.distances import heat_map
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, styled
@@ -34,7 +35,7 @@ def plot_score_profile(data: Any, items: Any = None) -> Figure:
     table, figure = score_profile(data), canvas(7.5, 4.8)
     if unknown := [name for name in items or () if name not in table]:
         raise ValueError(f"items= names {unknown}, which have no answers here.")
-    table = table[list(items or table)]
+    table = labelled(table[list(items or table)])
     ax = figure.add_subplot(
         xlabel="total score", ylabel="proportion correct, or share of the range"
     )
@@ -65,7 +66,7 @@ def plot_tetrachoric(data: Any) -> Figure:
     figure = canvas(7.5, 6.5)
     heat_map(
         figure.add_subplot(),
-        tetrachoric(data),
+        labelled(tetrachoric(data)),
         "tetrachoric correlation",
         cmap="RdBu_r",
         vmin=-1,

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from plotly.subplots import make_subplots
 
 from lsirm_pymc.analysis.curves import Curves, curves
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.interactive import plain_text
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import PALETTE, canvas, styled
@@ -43,7 +44,7 @@ def _panels(
     found = result if isinstance(result, Curves) else curves(result, **options)
     if (table := getattr(found, kind)).empty:
         raise ValueError("These items are continuous, and have no categories. Use kind='expected'.")
-    lines = _lines(table)
+    lines = _lines(labelled(table))
     if overlay is None:
         overlay = kind != "categories" and len(lines) <= len(PALETTE)
     if overlay and kind == "categories":

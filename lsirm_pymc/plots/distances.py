@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from lsirm_pymc.analysis.clusters import Clusters
 from lsirm_pymc.analysis.distances import item_distances, neighbours, person_distances
-from lsirm_pymc.analysis.draws import CI_PROB
-from lsirm_pymc.analysis.groups import MapComparison
+from lsirm_pymc.analysis.draws import CI_PROB, Fit
+from lsirm_pymc.analysis.map_comparison import MapComparison
 from lsirm_pymc.analysis.pairs import square
+from lsirm_pymc.data.marks import label, labelled, reversed_items
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.parameters import intervals, rows_for
 from lsirm_pymc.plots.style import GREY, MAIN, canvas, categories, marked, styled
@@ -44,7 +45,7 @@ def plot_distances(idata: xr.DataTree, items: Any = None, *, mode: int = 0) -> F
     -------
     matplotlib.figure.Figure
     """
-    pairs, figure = item_distances(idata, items, mode=mode), canvas(9, 8)
+    pairs, figure = labelled(item_distances(idata, items, mode=mode)), canvas(9, 8)
     ax = figure.add_subplot()
     heat_map(ax, square(pairs["distance"], 0), _LOGITS, cmap="viridis_r")
     if pairs["indirect"].any():
@@ -67,11 +68,10 @@ def plot_together(clusters: Clusters) -> Figure:
     matplotlib.figure.Figure
     """
     order, figure = clusters.labels.sort_values(kind="stable").index, canvas(9, 8)
-    label = "probability of sharing a cluster"
     heat_map(
         figure.add_subplot(),
-        clusters.together.loc[order, order],
-        label,
+        labelled(clusters.together.loc[order, order]),
+        "probability of sharing a cluster",
         cmap="Blues",
         vmin=0,
         vmax=1,
@@ -80,11 +80,16 @@ def plot_together(clusters: Clusters) -> Figure:
 
 
 def _ranked(table: pd.DataFrame, name: str, title: str, label: str) -> Figure:
-    figure, ax = rows_for(table.index, 7.5)
+    figure, ax = rows_for(labelled(table).index, 7.5)
     table = table.assign(row=np.arange(len(table)))
     for group, rows, color, _ in categories(table, MAIN):
         intervals(
-            ax, rows, name, rows["row"], GREY if group == "indirect" else color, label=f" {group}"
+            ax,
+            rows,
+            name,
+            rows["row"],
+            GREY if group in ("indirect", "within chance") else color,
+            label=f" {group}",
         )
     ax.set(title=title, xlabel=label)
     if "color" in table:
@@ -113,7 +118,10 @@ def plot_neighbours(
     if table["indirect"].any():
         table["color"] = np.where(table["indirect"], "indirect", "answered together")
     return _ranked(
-        table, "distance", f"Neighbours of {item}", f"{_LOGITS}, with {ci_prob:.0%} interval"
+        table,
+        "distance",
+        f"Neighbours of {label(item, reversed_items(Fit(idata).data))}",
+        f"{_LOGITS}, with {ci_prob:.0%} interval",
     )
 
 
@@ -153,6 +161,8 @@ def plot_shifts(comparison: MapComparison) -> Figure:
     matplotlib.figure.Figure
     """
     table = comparison.items.sort_values("shift", ascending=False)
-    figure = _ranked(table, "shift", "How far each item moved", f"{_LOGITS}, with its interval")
+    if table["moved"].any():
+        table["color"] = np.where(table["moved"], "moved", "within chance")
+    figure = _ranked(table, "shift", comparison.headline, f"{_LOGITS}, with its interval")
     figure.axes[0].axvline(0, color=GREY, linewidth=0.8)
     return figure

@@ -10,6 +10,7 @@ import xarray as xr
 
 from lsirm_pymc.analysis.clusters import Clusters
 from lsirm_pymc.analysis.maps import maps
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.style import GREY, MAIN, categories, is_continuous
 
 _SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x", "star")
@@ -67,6 +68,8 @@ def plot_map_interactive(
     -------
     plotly.graph_objects.Figure
     """
+    if isinstance(color, Clusters) and color.labels.nunique() == 1:
+        color = None
     if isinstance(color, Clusters):
         color, person_color = (
             (color.labels, person_color) if color.kind == "item" else (None, color.labels)
@@ -79,7 +82,7 @@ def plot_map_interactive(
         persons.sample(MOST_PERSONS, random_state=0) if len(persons) > MOST_PERSONS else persons
     )
     traces = _traces(persons.assign(y=-1.0) if flat else persons, "person", size=4, opacity=0.45)
-    traces += _traces(one.items, "item", size=11, line={"color": "white", "width": 1})
+    traces += _traces(labelled(one.items), "item", size=11, line={"color": "white", "width": 1})
     vertical = {"visible": False} if flat else {"title": f"Axis {one.axes[1]}", "scaleanchor": "x"}
     return go.Figure(
         traces,

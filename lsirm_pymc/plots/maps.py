@@ -16,6 +16,7 @@ from matplotlib.patches import Ellipse
 from lsirm_pymc.analysis.clusters import Clusters
 from lsirm_pymc.analysis.draws import CI_PROB
 from lsirm_pymc.analysis.maps import Map, maps
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.labels import place_labels, short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, canvas, categories, is_continuous, styled
 
@@ -134,7 +135,7 @@ def _share_limits(panels: Sequence[Axes], found: Sequence[Map]) -> None:
 
 
 def _to_label(items: pd.DataFrame, labels: Any) -> pd.Series:
-    names = items.index.to_series()
+    names = labelled(items).index.to_series(items.index)
     if labels is None:
         remote = np.hypot(items["x"] - items["x"].mean(), items["y"] - items["y"].mean())
         return (
@@ -192,8 +193,10 @@ def plot_map(
     """
     if persons not in ("auto", "dots", "density", "none"):
         raise ValueError(f"persons={persons!r} must be 'auto', 'dots', 'density' or 'none'.")
-    clusters = color if isinstance(color, Clusters) else None
-    if clusters and clusters.kind == "person":
+    clusters, unclustered = color if isinstance(color, Clusters) else None, list[str]()
+    if clusters and clusters.labels.nunique() == 1:
+        unclustered, color, clusters = [f"No clear clusters of {clusters.kind}s."], None, None
+    elif clusters and clusters.kind == "person":
         color, person_color = None, clusters.labels
     elif clusters:
         color = clusters.labels
@@ -218,7 +221,7 @@ def plot_map(
     _share_limits(panels, found)
 
     named = [_to_label(one.items, labels) for one in found]
-    notes = [f"Ellipses hold {ci_prob:.0%} of each item's draws."] * regions
+    notes = unclustered + [f"Ellipses hold {ci_prob:.0%} of each item's draws."] * regions
     notes += [f"The {len(named[0])} outermost items are labelled."] * (
         labels is None and len(found[0].items) > MOST_LABELS
     )

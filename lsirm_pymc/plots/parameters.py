@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from lsirm_pymc.analysis.dif import MODERATE, Dif
 from lsirm_pymc.analysis.draws import CI_PROB
 from lsirm_pymc.analysis.tables import item_table, person_table, threshold_table
+from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, marked, styled
 
@@ -59,7 +60,7 @@ def plot_items(
     -------
     matplotlib.figure.Figure
     """
-    table = item_table(idata, ci_prob=ci_prob)
+    table = labelled(item_table(idata, ci_prob=ci_prob))
     _check(table, parameter)
     figure, ax = rows_for(table.index)
     intervals(ax, table, parameter, np.arange(len(table)))
@@ -84,7 +85,7 @@ def plot_thresholds(
     -------
     matplotlib.figure.Figure
     """
-    table = threshold_table(idata, ci_prob=ci_prob)
+    table = labelled(threshold_table(idata, ci_prob=ci_prob))
     _check(table, parameter)
     row, items = pd.factorize(table.index.get_level_values("item"))
     kind, cuts = pd.factorize(table.index.get_level_values("between"))
@@ -138,7 +139,7 @@ def plot_dif(result: Dif) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    table = result.table
+    table = labelled(result.table)
     (kind, groups), (row, items) = (pd.factorize(table.index.get_level_values(k)) for k in (0, 1))
     figure, ax = rows_for(items)
     ax.axvspan(-MODERATE, MODERATE, color=GREY, alpha=0.15, linewidth=0)

@@ -69,9 +69,9 @@ def styled[**P](plot: Callable[P, Figure]) -> Callable[P, Figure]:
 
 
 def marked(figure: Figure, table: pd.DataFrame) -> Figure:
-    """Say so on a figure whose table comes from an approximate fit."""
-    if "posterior" in table and (table["posterior"] == "approximate").all():
-        figure.suptitle("Approximate posterior", fontsize=9, x=0.99, ha="right")
+    """Say so on a figure whose table comes from an approximate or unconverged fit."""
+    if marks := table.attrs.get("marks"):
+        figure.suptitle(" ".join(marks), fontsize=9, x=0.99, ha="right")
     return figure
 
 
