@@ -1,0 +1,40 @@
+"""The false alarms, power and coverage of what the package claims. Name studies, or run all."""
+
+import sys
+from typing import Any
+
+import claims
+import pandas as pd
+from common import in_parallel
+
+# Each study's replicates: 40 where each takes a fit.
+STUDIES = {
+    "one_cloud": 40,
+    "clusters_and_groups": 40,
+    "explanatory": 40,
+    "dimensions": 100,
+    "guessing": 40,
+    "guessing_and_a_map": 40,
+    "bfpt_labels": 200,
+    "verbagg_halves": 40,
+    "ties": 40,
+    "edges": 40,
+}
+
+
+def replicate(case: tuple[str, int]) -> dict[Any, float]:
+    """Run one study with one seed."""
+    study, seed = case
+    return {claim: float(outcome) for claim, outcome in getattr(claims, study)(seed).items()}
+
+
+def rates(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give each claim's mean over the replicates, with its standard error."""
+    table = pd.DataFrame({"rate": rows.mean(), "se": rows.sem(), "replicates": rows.count()})
+    return table.set_axis(pd.MultiIndex.from_tuples(table.index)).sort_index()
+
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or list(STUDIES)
+    cases = [(name, seed + 1) for name in names for seed in range(STUDIES[name])]
+    print(rates(in_parallel(replicate, cases)).round(3).to_string())
