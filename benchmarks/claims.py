@@ -125,6 +125,31 @@ def clusters_and_groups(seed: int) -> Outcomes:
     }
 
 
+def lumps(seed: int) -> Outcomes:
+    """Two kinds of persons, and slopes that go by the items' places."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(0, [0.3, 1], (PERSONS, 2)) + np.outer(rng.choice([-1, 1], PERSONS), [1, 0])
+    w = rng.normal(size=(ITEMS, 2))
+    idata, _ = with_map(rng, z=z, w=w, gamma=2.5, alpha=np.where(w[:, 1] > 0, 2.5, 0.6))
+    return {
+        ("cluster_persons", POWER): lp.cluster_persons(idata, draws=2).clear,
+        ("slopes with structure", POWER): slope_structure(Fit(idata)) is not None,
+    }
+
+
+def slopes_by_loo(seed: int) -> Outcomes:
+    """The 2PL against the 1PL, with equal and with unequal slopes."""
+
+    def clearly_ahead(spread: float) -> bool:
+        alpha = np.exp(np.linspace(-spread, spread, 12))
+        data = lp.simulate("irt2pl", n_persons=500, n_items=12, alpha=alpha, random_seed=seed).data
+        fits = {x: quiet_fit(getattr(lp, x)(data), seed, **BRIEF) for x in ("irt1pl", "irt2pl")}
+        behind = lp.compare(fits).loc["irt1pl"]
+        return -behind["elpd_diff"] > max(4, 2 * behind["dse"])
+
+    return {("compare", ALARM): clearly_ahead(0), ("compare", POWER): clearly_ahead(1)}
+
+
 def explanatory(seed: int) -> Outcomes:
     """Two grades with booklets that share eight items, of which one has DIF; and testlets."""
     rng = np.random.default_rng(seed)
@@ -169,13 +194,19 @@ def explanatory(seed: int) -> Outcomes:
 
 
 def dimensions(seed: int) -> Outcomes:
-    """One trait, and two."""
+    """One trait, and two; and a test with and without a reverse-keyed item."""
 
     def rejected(**options: Any) -> bool:
         data = lp.simulate("irt2pl", n_persons=500, n_items=12, random_seed=seed, **options).data
         return lp.unidimensionality(data, 39, random_seed=seed).rejected
 
+    table = lp.simulate(
+        "irt2pl", n_persons=500, n_items=12, family="graded", random_seed=seed
+    ).data.to_frame()
+    turned = lp.responses(table.assign(item1=4 - table["item1"]))
     return {
+        ("reverse-keyed items", ALARM): bool(lp.responses(table).suspect_reversed),
+        ("reverse-keyed items", POWER): turned.suspect_reversed == ("item1",),
         ("unidimensionality", ALARM): rejected(),
         ("unidimensionality", POWER): rejected(traits=2),
     }
@@ -229,8 +260,10 @@ def verbagg_halves(seed: int) -> Outcomes:
     data = lp.responses(table)
     data = replace(data, person_info=data.person_info.assign(coin=coin))
     found = lp.dif(data, "coin", random_seed=seed, cores=1, progressbar=False, **BRIEF)
+    compared = lp.compare_maps(*halves)
     return {
-        ("compare_maps (VerbAgg)", ALARM): lp.compare_maps(*halves).differ,
+        ("compare_maps (VerbAgg)", ALARM): compared.differ,
+        ("compare_maps, each item (VerbAgg)", ALARM): (compared.items["probability"] > 0.95).mean(),
         ("dif (VerbAgg)", ALARM): found.table["flagged"].mean(),
     }
 

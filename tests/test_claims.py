@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import clustered_data, quick, read, shared
+from conftest import clustered_data, likert, quick, read, shared
 from scipy import stats
 
 import lsirm_pymc as lp
@@ -14,6 +14,7 @@ from lsirm_pymc.analysis.displacement import displacement
 from lsirm_pymc.analysis.findings import findings
 from lsirm_pymc.analysis.groups import _group_means
 from lsirm_pymc.analysis.one_cloud import cloud_p_value
+from lsirm_pymc.analysis.two_samples import loading_differences
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 
@@ -59,6 +60,21 @@ def test_coins_and_random_items_raise_no_alarm(clustered):
     assert at_most(pd.concat(coins)["probability"] > 0.95, 0.05)
     groups = {k: list(rng.permutation(items)[:4]) for k in range(60)}
     assert at_most(lp.closeness(clustered, groups)["probability"] > 0.95, 0.05)
+
+
+def test_permuting_the_persons_tells_a_changed_item_from_chance():
+    table = likert(600, 12, traits=4)
+
+    def p_values(seed, swap):
+        first = np.random.default_rng(seed).permutation(600) < 250
+        other = table[~first].assign(q1=table[swap][~first])
+        observed, permuted = loading_differences(
+            [read(table[first]), read(other)], table.columns, 3
+        )
+        return np.mean(permuted[0] >= observed[0])
+
+    assert at_most([p_values(seed, "q1") < 0.05 for seed in range(40)], 0.05)
+    assert p_values(0, "q12") < 0.01
 
 
 @pytest.mark.parametrize("ndim", [1, 2, 4])

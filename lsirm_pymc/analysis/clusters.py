@@ -20,6 +20,7 @@ type Array = np.ndarray
 
 FEWEST_POINTS, MOST_CLUSTERS = 6, 10
 _MOST_TOGETHER = 10_000
+_JUDGED = 200  # draws from which the number of clusters is told
 
 
 def bearings(w: Array) -> Array:
@@ -170,7 +171,8 @@ def _clusters(
     )
     most = min(MOST_CLUSTERS, max(2, len(points) // 3))
     seen_as: Any = bearings if kind == "item" else np.asarray
-    p_value = cloud_p_value(fit.joint(200, [name])[name][:, placed], most, seen_as)
+    judged = fit.joint(_JUDGED, [name])[name][:, placed]
+    p_value = cloud_p_value(judged, most, seen_as)
     one_cloud = p_value > LEVEL and not n_clusters
     points, sample = seen_as(points), seen_as(sample)
     counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
@@ -183,7 +185,7 @@ def _clusters(
             labels, sd, centres = partition.spectral(points, count), None, None
             by_draw = [partition.spectral(x, count, starts=2) for x in sample]
         else:
-            blur = float(np.median(sample.var(axis=0).mean(axis=-1)))
+            blur = float(np.median(seen_as(judged).var(axis=0).mean(axis=-1)))
             processes = [partition.best_thomas(points, k, blur) for k in counts]
             scores = softmax([process.log_evidence for process in processes])
             best = processes[0 if one_cloud else scores.argmax()]

@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 from lsirm_pymc.analysis.displacement import displacement, squared_radii
 from lsirm_pymc.analysis.distances import MOST_ROWS, map_draws
 from lsirm_pymc.analysis.draws import CI_PROB, Fit, affordable, interval
+from lsirm_pymc.analysis.two_samples import loading_differences
 from lsirm_pymc.data.marks import labelled, reversed_items, with_marks
 from lsirm_pymc.sampling.align import best_rotation
 from lsirm_pymc.sampling.convergence import scaled_distances
@@ -28,7 +29,8 @@ class MapComparison:
     ----------
     items : DataFrame
         How far each item moved (``shift``, in logits) with its interval, and the ``probability`` of
-        the largest credible region that excludes no move. ``moved`` allows for the number of items.
+        the largest credible region that excludes no move, or one less its permutation p-value if
+        that is lower. ``moved`` allows for the number of items.
     pairs : DataFrame
         Each pair's distance in the ``first`` and ``second`` map, and the ``difference`` with its
         interval.
@@ -36,7 +38,7 @@ class MapComparison:
         Of the two maps' distances.
     p_value : float
         Of the test that no item moved: from the largest shift and from the sum of all, each set
-        against the maps' own uncertainty.
+        against the maps' own uncertainty and against permutations of the persons.
     modes : (int, int)
         The modes that were compared. Of those that hold 5% or more, they agree best.
     """
@@ -70,12 +72,23 @@ class MapComparison:
         return told + f" Items that moved:\n{moved.iloc[:, :4].round(2)}" * bool(len(moved))
 
 
-def _tests(shifts: Array) -> tuple[float, Array]:
-    """Give the p-value that nothing moved, and which items did, from (draw, item, axis)."""
+def _overall(observed: Array, by_chance: Array) -> tuple[float, Array]:
+    """Give the p-value that nothing moved, and each item's, from (item) and (item, replicate)."""
+    by_item = (by_chance.max(axis=0) >= observed[:, None]).mean(axis=1)
+    by_sum = np.mean(by_chance.sum(axis=0) >= observed.sum())
+    return min(1.0, 2 * float(min(by_item.min(), by_sum))), by_item
+
+
+def _tested(items: pd.DataFrame, shifts: Array, fits: list[Fit]) -> tuple[pd.DataFrame, float]:
+    """Count a move only if the posteriors show it, and a permutation of the persons does too."""
     of_zero, of_draws = map(np.array, zip(*map(squared_radii, shifts.swapaxes(0, 1)), strict=True))
-    by_item = (of_draws.max(axis=0) >= of_zero[:, None]).mean(axis=1)
-    by_sum = np.mean(of_draws.sum(axis=0) >= of_zero.sum())
-    return min(1.0, 2 * float(min(by_item.min(), by_sum))), 2 * by_item < LEVEL
+    by_model, by_item = _overall(of_zero, of_draws)
+    samples = [fit.data for fit in fits]
+    observed, permuted = loading_differences(samples, items.index, shifts.shape[2])
+    p_value = max(by_model, _overall(observed, permuted)[0])
+    probability = np.minimum(items["probability"], (permuted < observed[:, None]).mean(axis=1))
+    moved = (p_value < LEVEL) & (by_item < LEVEL) & (probability > 1 - LEVEL)
+    return items.assign(probability=probability, moved=moved), p_value
 
 
 def _closest_modes(first: Fit, second: Fit, shared: pd.Index) -> tuple[Fit, ...]:
@@ -146,7 +159,7 @@ def compare_maps(
         weights = 1 / (1 + (moved / (2 * np.median(moved) + 1e-9)) ** 2)
     shifts = _superimposed(b, reference, weights) - _superimposed(a, reference, weights)
     items = pd.DataFrame([displacement(shift, ci_prob) for shift in shifts.swapaxes(0, 1)], shared)
-    p_value, items["moved"] = _tests(shifts)
+    items, p_value = _tested(items, shifts, fits)
 
     rows = []
     for k in range(len(shared) - 1):
