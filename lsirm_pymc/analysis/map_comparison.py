@@ -160,6 +160,7 @@ def compare_maps(
     shifts = _superimposed(b, reference, weights) - _superimposed(a, reference, weights)
     items = pd.DataFrame([displacement(shift, ci_prob) for shift in shifts.swapaxes(0, 1)], shared)
     items, p_value = _tested(items, shifts, fits)
+    items.loc[items["probability"] < ci_prob, "shift_lower"] = 0.0
 
     rows = []
     for k in range(len(shared) - 1):
