@@ -125,6 +125,36 @@ def clusters_and_groups(seed: int) -> Outcomes:
     }
 
 
+def faint_cloud(seed: int) -> Outcomes:
+    """Binary items from one cloud, on a map that the answers show only roughly."""
+    name, gamma = ("lsirm1pl", "lsirm2pl")[seed % 2], (0.7, 1.2)[seed // 2 % 2]
+    data = lp.simulate(name, n_persons=300, n_items=20, gamma=gamma, random_seed=seed).data
+    idata = quiet_fit(getattr(lp, name)(data), seed, **BRIEF)
+    return {
+        ("cluster_items, faint map", ALARM): lp.cluster_items(idata, draws=2).clear,
+        ("cluster_persons, faint map", ALARM): lp.cluster_persons(idata, draws=2).clear,
+    }
+
+
+def abler_group(seed: int) -> Outcomes:
+    """Groups that differ in ability alone: with that in the formula, and with two booklets."""
+    rng, group = np.random.default_rng(seed), np.arange(PERSONS) % 2
+    truth = {"theta": rng.normal(1.5 * (group - 0.5)), "w": rng.normal([1, 0], 1, (ITEMS, 2))}
+    drawn = lp.simulate("lsirm1pl", n_persons=PERSONS, n_items=ITEMS, random_seed=rng, **truth)
+    table = drawn.data.to_frame().assign(group=group)
+    model = lp.lsirm1pl(lp.responses(table, items="item*"), formula="group")
+    table.iloc[group == 0, :5] = table.iloc[group == 1, 13:ITEMS] = np.nan
+    models = {"formula": model, "booklets": lp.lsirm1pl(lp.responses(table, items="item*"))}
+    found = {
+        case: lp.contrast_groups(quiet_fit(x, seed, **BRIEF), "group", cores=1, **BRIEF).contrasts
+        for case, x in models.items()
+    }
+    return {
+        (f"contrast_groups, abler group, {case}", ALARM): x["probability"].item() > 0.95
+        for case, x in found.items()
+    }
+
+
 def lumps(seed: int) -> Outcomes:
     """Two kinds of persons, and slopes that go by the items' places."""
     rng = np.random.default_rng(seed)

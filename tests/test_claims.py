@@ -12,8 +12,8 @@ from scipy import stats
 import lsirm_pymc as lp
 from lsirm_pymc.analysis.displacement import displacement
 from lsirm_pymc.analysis.findings import findings
-from lsirm_pymc.analysis.groups import _group_means
-from lsirm_pymc.analysis.one_cloud import cloud_p_value
+from lsirm_pymc.analysis.group_means import latent_regression
+from lsirm_pymc.analysis.one_cloud import cloud_p_value, normal_clouds
 from lsirm_pymc.analysis.two_samples import loading_differences
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
@@ -45,7 +45,7 @@ def test_group_means_are_those_of_the_exact_normal_model():
     seen = rng.normal(group - 0.5, 0.75**0.5) + rng.normal(0, noise := 1.0 + 0.5 * group)
     reliability = 1 / (1 + noise**2)
     latent = rng.normal(reliability * seen, np.sqrt(1 - reliability), (300, 4000))[..., None]
-    means = _group_means(latent, {k: np.flatnonzero(group == k) for k in (0, 1)})
+    means = latent_regression(latent, 1, {k: np.flatnonzero(group == k) for k in (0, 1)})
     error = np.sqrt(sum(seen[group == k].var() / 2000 for k in (0, 1)))
     difference = means[1] - means[0]
     assert difference.mean() == pytest.approx(
@@ -80,10 +80,10 @@ def test_permuting_the_persons_tells_a_changed_item_from_chance():
 @pytest.mark.parametrize("ndim", [1, 2, 4])
 def test_one_cloud_is_told_from_two(ndim):
     rng = np.random.default_rng(ndim)
-    clouds = rng.normal(size=(40, 1, 20, ndim)) * np.linspace(2, 1, ndim)
-    assert at_most([cloud_p_value(x, 6, np.asarray) <= 0.05 for x in clouds], 0.05)
+    clouds = rng.normal(size=(40, 20, ndim)) * np.linspace(2, 1, ndim)
+    assert at_most([cloud_p_value(x, normal_clouds(x), 6) <= 0.05 for x in clouds], 0.05)
     two = clouds[0] + np.outer(np.arange(20) % 2, 20 * np.eye(ndim)[0])
-    assert cloud_p_value(two, 6, np.asarray) <= 0.05
+    assert cloud_p_value(two, normal_clouds(two), 6) <= 0.05
 
 
 @pytest.mark.parametrize("method", ["spectral", "neyman_scott"])
@@ -110,6 +110,39 @@ def test_information_implies_the_spread_that_persons_have(cloud):
 
     real = float(theta.var(["chain", "draw"]).mean()) ** 0.5
     assert implied() == pytest.approx(real, rel=0.12) and implied(position=(0, 0)) < 0.8 * real
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("shift", [0, 1.5])
+def test_groups_with_different_booklets_are_refitted(shift):
+    rng, group = np.random.default_rng(1), np.arange(500) % 2
+    z = rng.normal(size=(500, 2)) + np.outer(group - 0.5, [0, shift])
+    truth = {"theta": rng.normal(group - 0.5), "z": z, "family": "graded"}
+    table = lp.simulate(
+        "lsirm1pl", n_persons=500, n_items=16, random_seed=rng, **truth
+    ).data.to_frame()
+    table.iloc[group == 0, :4] = table.iloc[group == 1, 12:] = np.nan
+    found = lp.contrast_groups(quick(lp.lsirm1pl(read(table))), group, draws=300, chains=2, cores=1)
+    (row,) = found.contrasts.itertuples()
+    assert abs(row.shift - 1.5 * shift) < row.shift_upper - row.shift_lower
+    assert (row.probability > 0.99) == bool(shift)
+
+
+@pytest.mark.long
+def test_a_lone_testlet_and_kinds_of_persons_are_found():
+    rng = np.random.default_rng(0)
+    extra = np.outer(rng.normal(0, 2.5, 500), np.arange(18) < 3)
+    data = lp.simulate("irt2pl", n_persons=500, n_items=18, extra=extra, random_seed=rng).data
+    idata = quick(lp.lsirm2pl(data))
+    assert lp.cluster_items(idata, draws=2).clear
+    assert lp.closeness(idata, {"testlet": list(data.items[:3])})["probability"].item() > 0.95
+    z = np.array([[-1.3, 0], [0.8, 1], [0.6, -1.1]])[np.arange(450) % 3] + rng.normal(
+        0, 0.2, (450, 2)
+    )
+    data = lp.simulate(
+        "lsirm1pl", n_persons=450, n_items=24, z=z, family="graded", random_seed=rng
+    ).data
+    assert lp.cluster_persons(quick(lp.lsirm1pl(data)), draws=2).clear
 
 
 @pytest.mark.long

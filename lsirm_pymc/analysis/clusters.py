@@ -12,7 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.analysis import partition
 from lsirm_pymc.analysis.draws import Fit
-from lsirm_pymc.analysis.one_cloud import LEVEL, cloud_p_value
+from lsirm_pymc.analysis.one_cloud import (
+    LEVEL,
+    MOST_POINTS,
+    cloud_p_value,
+    normal_clouds,
+    persons_and_clouds,
+)
 from lsirm_pymc.data.marks import label, reversed_items, with_marks
 from lsirm_pymc.models.parts import mean_distance
 
@@ -20,7 +26,7 @@ type Array = np.ndarray
 
 FEWEST_POINTS, MOST_CLUSTERS = 6, 10
 _MOST_TOGETHER = 10_000
-_JUDGED = 200  # draws from which the number of clusters is told
+_JUDGED = 200  # draws that tell how well a position is known
 
 
 def bearings(w: Array) -> Array:
@@ -171,8 +177,11 @@ def _clusters(
     )
     most = min(MOST_CLUSTERS, max(2, len(points) // 3))
     seen_as: Any = bearings if kind == "item" else np.asarray
-    judged = fit.joint(_JUDGED, [name])[name][:, placed]
-    p_value = cloud_p_value(judged, most, seen_as)
+    if kind == "item":
+        some = np.random.default_rng(0).permutation(points)[:MOST_POINTS]
+        p_value = cloud_p_value(bearings(some), bearings(normal_clouds(some)), most)
+    else:
+        p_value = cloud_p_value(*persons_and_clouds(fit), most)
     one_cloud = p_value > LEVEL and not n_clusters
     points, sample = seen_as(points), seen_as(sample)
     counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
@@ -185,7 +194,8 @@ def _clusters(
             labels, sd, centres = partition.spectral(points, count), None, None
             by_draw = [partition.spectral(x, count, starts=2) for x in sample]
         else:
-            blur = float(np.median(seen_as(judged).var(axis=0).mean(axis=-1)))
+            judged = seen_as(fit.joint(_JUDGED, [name])[name][:, placed])
+            blur = float(np.median(judged.var(axis=0).mean(axis=-1)))
             processes = [partition.best_thomas(points, k, blur) for k in counts]
             scores = softmax([process.log_evidence for process in processes])
             best = processes[0 if one_cloud else scores.argmax()]

@@ -55,6 +55,13 @@ def _position(fit: Fit, inputs: dict[str, Array], position: Any) -> Array:
     return np.tile(np.asarray(position, float), (len(inputs["w"]), 1))
 
 
+def _without_the_trait(theta: Array, loadings: Array | None) -> Array:
+    """Set theta to 0. Beside a general trait, the others stay, so that curves average over them."""
+    if loadings is None or (loadings[:, 0] != 1).any():
+        return np.broadcast_to(0.0, theta.shape)
+    return theta * (np.arange(theta.shape[2]) > 0)
+
+
 def curves(
     idata: xr.DataTree,
     items: Any = None,
@@ -66,8 +73,8 @@ def curves(
 ) -> Curves:
     """Compute the items' response and information curves, with credible bands.
 
-    With several traits, theta is the one that the item measures. Effects that differ from cell to
-    cell are averaged over the persons.
+    With several traits, theta is the one that the item measures, or the general one. Effects
+    that differ from cell to cell are averaged over the persons.
 
     Parameters
     ----------
@@ -102,7 +109,8 @@ def curves(
         spot = _position(fit, inputs, position)[:, None]
         inputs["z"] = np.broadcast_to(spot, (count, persons, spot.shape[2]))
     some = np.random.default_rng(0).permutation(persons)[:2000]
-    predictor = Predictor(design, inputs | {"theta": np.broadcast_to(0.0, inputs["theta"].shape)})
+    inputs["theta"] = _without_the_trait(inputs["theta"], design.structure.loadings)
+    predictor = Predictor(design, inputs)
 
     def band(draws: Array) -> pd.DataFrame:
         columns = zip(
@@ -131,9 +139,7 @@ def curves(
     information, totals = dict[int, Array](), dict[str, Array]()
     for trait in dict.fromkeys(map(fit.trait_of, chosen)):
         own = [item for item in chosen if fit.trait_of(item) == trait]
-        alone, totals[trait] = information_of(
-            own, design, inputs, grid.to_numpy(), position is not None
-        )
+        alone, totals[trait] = information_of(own, design, inputs, grid.to_numpy())
         information |= dict(zip(own, alone, strict=True))
 
     where = "averaged over the persons' places" if position is None else f"at {position}"

@@ -16,7 +16,7 @@ type Array = np.ndarray
 
 MOST_ROWS = 2_000_000
 _AT_ONCE = 1000  # pairs
-_RANDOM_GROUPS = 4000
+_RANDOM_GROUPS, _MOST_OTHERS = 4000, 200
 
 
 def map_draws(fit: Fit, most: int) -> dict[str, Array]:
@@ -146,20 +146,27 @@ def person_distances(
 
 
 def _beats_random_groups(w: Array, own: Array, rival: Array | None, placed: Array) -> float:
-    """Give the chance that a group is tighter than a random one, or leads its `rival` by more."""
-    rng, groups = np.random.default_rng(0), [own] if rival is None else [own, rival]
-    wins = []
-    repeats = -(-affordable(sum(len(x) ** 2 for x in groups), 1e8, 200, _RANDOM_GROUPS) // len(w))
+    """Give the chance that a group's difference is below that of random groups in its place."""
+    rng, wins = np.random.default_rng(0), []
+    pairs = len(own) ** 2 + (0 if rival is None else len(rival) ** 2)
+    repeats = -(-affordable(pairs, 1e8, 200, _RANDOM_GROUPS) // len(w))
+    some = rng.permutation(placed)[:_MOST_OTHERS]
 
-    def spread(positions: Array) -> float:
-        within = [pdist(positions[items]).mean() for items in groups]
-        return within[0] - sum(within[1:])
+    def difference(positions: Array, remoteness: Array, order: Array) -> float:
+        within = pdist(positions[order[own]]).mean()
+        if rival is None:
+            return within - remoteness[order[own]].mean()
+        return within - pdist(positions[order[rival]]).mean()
 
     for positions in w:
-        observed, shuffled = spread(positions), positions.copy()
+        order, remoteness = (
+            np.arange(len(positions)),
+            cdist(positions, positions[some]).mean(axis=1),
+        )
+        observed = difference(positions, remoteness, order)
         for _ in range(repeats):
-            shuffled[placed] = positions[rng.permutation(placed)]
-            wins.append(observed < spread(shuffled) - 1e-9)
+            order[placed] = rng.permutation(placed)
+            wins.append(observed < difference(positions, remoteness, order) - 1e-9)
     return float(np.mean(wins))
 
 
@@ -184,8 +191,7 @@ def closeness(
     DataFrame
         For each group: the mean distance ``within`` it, the mean ``reference`` distance, their
         ``difference`` with its interval. Those describe these very items. ``probability`` is that
-        of lying closer together than a random group of the same size or, with `against`, of leading
-        that group by more than random groups do.
+        of a lower difference than random groups of the same size have.
         ``indirect`` is the share of its pairs that nobody answered together.
     """
     fit = Fit.of_map(idata, mode).exact("closeness")

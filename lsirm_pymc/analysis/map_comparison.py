@@ -171,7 +171,7 @@ def compare_maps(
             pd.DataFrame(means | interval(after - before, "difference", ci_prob), shared[later])
         )
     pairs = pd.concat(rows, keys=shared[:-1], names=["item_a", "item_b"])
-    turned = reversed_items(fits[0].data)
+    turned = sorted({name for fit in fits for name in reversed_items(fit.data)})
     return MapComparison(
         with_marks(items, turned),
         with_marks(pairs, turned),

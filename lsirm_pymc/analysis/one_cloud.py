@@ -1,14 +1,20 @@
 """Whether points fall into clusters more clearly than points from one normal cloud do."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.cluster.hierarchy import ward
+from scipy.special import softmax
+
+from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.likelihood.predictor import Predictor
+from lsirm_pymc.likelihood.structure import OF_PERSONS
 
 type Array = np.ndarray
 
-LEVEL = 0.05
-_CLOUDS, _MOST_POINTS, _MOST_DRAWS = 399, 300, 50
+LEVEL, MOST_POINTS = 0.05, 300
+_CLOUDS = 399
+_NODES, _TABLES = 500, 12
 
 
 def _scatter_left(points: Array, most: int) -> Array:
@@ -17,22 +23,69 @@ def _scatter_left(points: Array, most: int) -> Array:
     return np.log(within[1:most] / within[0] + 1e-12)
 
 
-def cloud_p_value(draws: Array, most: int, seen_as: Callable[[Array], Array]) -> float:
-    """Test (draw, point, axis) against normal clouds of the same size, centre and covariance.
+def cloud_p_value(points: Array, clouds: Iterable[Array], most: int) -> float:
+    """Test how tight the clusters are, at whichever number up to `most` that is most unusual."""
+    left = np.array([_scatter_left(x, most) for x in (points, *clouds)])
+    tightest = ((left - left.mean(axis=0)) / (left.std(axis=0) + 1e-12)).min(axis=1)
+    return float(np.mean(tightest <= tightest[0]))
 
-    The statistic is how tight the clusters are, at whichever number of them up to `most` that is
-    most unusual. Draws are judged, and not their means, which shrinkage can crowd into lumps.
-    `seen_as` turns positions into what is clustered.
+
+def normal_clouds(points: Array) -> Array:
+    """Draw clouds with the size, centre and covariance of the points."""
+    covariance = np.atleast_2d(np.cov(points.T))
+    size = _CLOUDS, len(points)
+    return np.random.default_rng(0).multivariate_normal(points.mean(axis=0), covariance, size)
+
+
+class _Placing:
+    """Placing some persons by their answers, with the items at their posterior means."""
+
+    def __init__(self, fit: Fit, rng: np.random.Generator) -> None:
+        self._design, self._rng, self._draws = fit.design, rng, fit.joint(200)
+        self._persons = np.sort(rng.permutation(fit.placed_persons)[:MOST_POINTS])
+        self._cells = {}
+        for item in fit.design.fitted_items:
+            cells = np.arange(len(fit.design.y))[fit.design.cells_of(item)]
+            self._cells[item] = cells[np.isin(fit.design.person[cells], self._persons)]
+        self._nodes = self._from_one_cloud(_NODES, 1)
+
+    def _from_one_cloud(self, draws: int, persons: int) -> Predictor:
+        """Make a predictor with normal positions, and traits like those of the fit's persons."""
+        inputs = {}
+        for name, x in self._draws.items():
+            values = x.mean(axis=0)
+            if name == "z":
+                values = self._rng.normal(size=(draws, persons, x.shape[2]))
+            elif name in OF_PERSONS and name != "extra":
+                values = x[tuple(self._rng.integers(n, size=(draws, persons)) for n in x.shape[:2])]
+            inputs[name] = np.broadcast_to(values, (draws, *x.shape[1:]))
+        return Predictor(self._design, inputs)
+
+    def _answers(self, source: Predictor | None, item: int) -> Array:
+        cells = self._cells[item]
+        if source is None:
+            return self._design.y[cells]
+        eta = source.eta(item, self._design.person[cells])
+        return source.quantile(item, self._rng.random(eta.shape), eta)[0]
+
+    def means(self, simulated: bool) -> Array:
+        """Give posterior mean positions, for the real answers or for those of one cloud."""
+        source = self._from_one_cloud(1, len(self._design.data.persons)) if simulated else None
+        total = np.zeros((_NODES, len(self._persons)))
+        for item, cells in self._cells.items():
+            who, y = self._design.person[cells], self._answers(source, item)
+            density = self._nodes.log_density(item, y, self._nodes.eta(item, who))
+            total[:, np.searchsorted(self._persons, who)] += density
+        return softmax(total, axis=0).T @ self._nodes.inputs["z"][:, 0]
+
+
+def persons_and_clouds(fit: Fit) -> tuple[Array, Iterator[Array]]:
+    """Place some persons, and in the same way simulated ones who come from one cloud.
+
+    The answers alone can crowd posterior means into lumps, so a plain normal cloud would not do.
     """
     rng = np.random.default_rng(0)
-    some = rng.permutation(draws.shape[1])[:_MOST_POINTS]
-    draws = draws[:: -(-len(draws) // _MOST_DRAWS), some].astype(float)
-    observed = np.mean([_scatter_left(seen_as(points), most) for points in draws], axis=0)
-    pooled = draws.reshape(-1, draws.shape[2])
-    clouds = rng.multivariate_normal(
-        pooled.mean(axis=0), np.atleast_2d(np.cov(pooled.T)), (_CLOUDS, len(some))
-    )
-    by_chance = np.array([_scatter_left(seen_as(points), most) for points in clouds])
-    everything = np.vstack([observed, by_chance])
-    tightest = ((everything - everything.mean(axis=0)) / everything.std(axis=0)).min(axis=1)
-    return float(np.mean(tightest <= tightest[0]))
+    placing = _Placing(fit, rng)
+    points = placing.means(simulated=False)
+    pool = np.vstack([placing.means(simulated=True) for _ in range(_TABLES)])
+    return points, (rng.choice(pool, len(points)) for _ in range(_CLOUDS))
