@@ -11,7 +11,7 @@ from common import in_parallel
 STUDIES = {
     "one_cloud": 40,
     "clusters_and_groups": 40,
-    "faint_cloud": 40,
+    "faint_cloud": 80,
     "abler_group": 40,
     "lumps": 40,
     "slopes_by_loo": 40,

@@ -243,7 +243,7 @@ def cluster_items(
 
     Each position is first divided by the item's mean distance from the persons, so that items which
     lie far out in the same direction count as close. If one normal cloud would fall into
-    clusters as clearly (p > 0.05), there are none, and all items get one label.
+    clusters as clearly (p > 0.02), there are none, and all items get one label.
 
     Parameters
     ----------

@@ -12,7 +12,8 @@ from lsirm_pymc.likelihood.structure import OF_PERSONS
 
 type Array = np.ndarray
 
-LEVEL, MOST_POINTS = 0.05, 300
+LEVEL = 0.02  # for false alarms of 5%, since on a faint map the p-value is about half too small
+MOST_POINTS = 300
 _CLOUDS = 399
 _NODES, _TABLES = 500, 12
 
