@@ -43,6 +43,7 @@ def test_fit_leads_with_the_verdict_and_writes_everything(source, tmp_path, caps
     assert run("fit", source, "--out", out, *BRIEF) == 0
     told = capsys.readouterr().out
     assert "The map has 2 axes" in told
+    assert "Guessing does not explain it" in told and "irt3pl" not in told
     assert (
         told.index("200 persons")
         < told.index("The map is needed")

@@ -89,7 +89,7 @@ class Clusters:
         if count == 1:
             return f"No clear clusters of {self.kind}s ({self.method}; {p})."
         told = f"{count} clusters of {self.kind}s ({self.method}; {p})."
-        return told + " They were asked for, and are not clear." * (not self.clear)
+        return told if self.clear else f"{told} They were asked for, and are not clear."
 
     @cached_property
     def together(self) -> pd.DataFrame:
@@ -116,7 +116,9 @@ class Clusters:
             )
             total += counts[pair] - 1
         others = np.bincount(own)[own] - 1.0
-        others[(others == 0) | (own.max() == 1)] = np.nan
+        others[others == 0] = np.nan
+        if self.labels.nunique() == 1:  # without clusters, nothing is stable or unstable
+            others[:] = np.nan
         return pd.Series(total / len(self.draws) / others, self.labels.index, name="stability")
 
     def contours(self, share: float, plane: Array | None = None) -> Array:
@@ -190,8 +192,11 @@ def _clusters(
         if method == "spectral":
             found = [partition.spectral(points, k) for k in counts]
             scores = np.array([partition.silhouette(points, labels) for labels in found])
-            count = 1 if one_cloud else counts[scores.argmax()]
-            labels, sd, centres = partition.spectral(points, count), None, None
+            if one_cloud:
+                count, labels = 1, np.zeros(len(points), int)
+            else:
+                count, labels = counts[scores.argmax()], found[scores.argmax()]
+            sd, centres = None, None
             by_draw = [partition.spectral(x, count, starts=2) for x in sample]
         else:
             judged = seen_as(fit.joint(_JUDGED, [name])[name][:, placed])

@@ -11,6 +11,7 @@ from lsirm_pymc.analysis.draws import CI_PROB, Fit, affordable, interval
 from lsirm_pymc.analysis.information import information_of
 from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.likelihood.predictor import Predictor
+from lsirm_pymc.likelihood.structure import Structure
 
 type Array = np.ndarray
 
@@ -55,11 +56,13 @@ def _position(fit: Fit, inputs: dict[str, Array], position: Any) -> Array:
     return np.tile(np.asarray(position, float), (len(inputs["w"]), 1))
 
 
-def _without_the_trait(theta: Array, loadings: Array | None) -> Array:
+def _without_the_trait(theta: Array, structure: Structure) -> Array:
     """Set theta to 0. Beside a general trait, the others stay, so that curves average over them."""
-    if loadings is None or (loadings[:, 0] != 1).any():
+    if not structure.has_general_trait:
         return np.broadcast_to(0.0, theta.shape)
-    return theta * (np.arange(theta.shape[2]) > 0)
+    others = theta.copy()
+    others[..., 0] = 0
+    return others
 
 
 def curves(
@@ -109,7 +112,7 @@ def curves(
         spot = _position(fit, inputs, position)[:, None]
         inputs["z"] = np.broadcast_to(spot, (count, persons, spot.shape[2]))
     some = np.random.default_rng(0).permutation(persons)[:2000]
-    inputs["theta"] = _without_the_trait(inputs["theta"], design.structure.loadings)
+    inputs["theta"] = _without_the_trait(inputs["theta"], design.structure)
     predictor = Predictor(design, inputs)
 
     def band(draws: Array) -> pd.DataFrame:
@@ -144,7 +147,8 @@ def curves(
 
     where = "averaged over the persons' places" if position is None else f"at {position}"
     notes = [f"Curves are {where} on the map."] * bool(fit.description.ndim)
-    notes += ["Information is for an unknown place."] * bool(notes and position is None)
+    if fit.description.ndim and position is None:
+        notes.append("Information is for an unknown place.")
     notes += [f"Bands hold {ci_prob:.0%} of the posterior.", *fit.marks]
     turned = reversed_items(data)
     by_item = {data.items[item]: band(information[item]) for item in chosen}

@@ -53,9 +53,11 @@ class Dif:
 
 def _shared_items(data: Responses, groups: pd.Series) -> np.ndarray:
     """Mark, for each further group, the items that both it and the first group answered."""
-    seen = np.zeros((len(groups.cat.categories) + 1, len(data.items)), bool)
-    seen[groups.cat.codes.to_numpy()[data.person], data.item] = True
-    return seen[0] & seen[1:-1] & (data.item_notes == "").to_numpy()
+    seen = np.zeros((len(groups.cat.categories), len(data.items)), bool)
+    group = groups.cat.codes.to_numpy()[data.person]
+    has_group = group >= 0
+    seen[group[has_group], data.item[has_group]] = True
+    return seen[0] & seen[1:] & (data.item_notes == "").to_numpy()
 
 
 def _check_links(shared: np.ndarray, studied: np.ndarray, groups: pd.Index) -> None:

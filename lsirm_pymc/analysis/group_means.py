@@ -64,9 +64,10 @@ def _from_the_draws(fit: Fit, members: Members) -> tuple[Array, dict[Any, Array]
     inputs = fit.joint(most, ("gamma", "theta", "theta_mean", "z"))
     theta = np.atleast_3d(inputs["theta"]).astype(float)
     if "theta_mean" in inputs:  # what a formula explains was not shrunk
-        loadings = fit.design.structure.loadings
-        general = loadings is not None and (loadings[:, 0] == 1).all()
-        theta[..., : 1 if general else None] -= inputs["theta_mean"][..., None]
+        if fit.design.structure.has_general_trait:
+            theta[..., 0] -= inputs["theta_mean"]
+        else:
+            theta -= inputs["theta_mean"][..., None]
     latent = np.dstack([inputs["z"], theta])[:, fit.placed_persons]
     means = latent_regression(latent, fit.description.ndim, members)
     return np.repeat(inputs["gamma"], _PER_DRAW), means

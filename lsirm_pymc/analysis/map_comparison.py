@@ -60,16 +60,19 @@ class MapComparison:
         p = "p < 0.005" if self.p_value < 0.005 else f"p = {self.p_value:.3f}"
         if not self.differ:
             return f"Nothing moved by more than chance ({p})."
-        return f"The maps differ ({p})." + " No single item stands out." * (
-            not self.items["moved"].any()
-        )
+        if self.items["moved"].any():
+            return f"The maps differ ({p})."
+        return f"The maps differ ({p}). No single item stands out."
 
     def __repr__(self) -> str:
         told = f"{self.headline} Their distances correlate {self.correlation:.2f}."
         if any(self.modes):
             told += " Modes {} and {} were compared, as they agree best.".format(*self.modes)
         moved = labelled(self.items).query("moved").sort_values("shift", ascending=False)
-        return told + f" Items that moved:\n{moved.iloc[:, :4].round(2)}" * bool(len(moved))
+        if len(moved):
+            shown = moved[["shift", "shift_lower", "shift_upper", "probability"]]
+            told += f" Items that moved:\n{shown.round(2)}"
+        return told
 
 
 def _overall(observed: Array, by_chance: Array) -> tuple[float, Array]:
@@ -81,7 +84,9 @@ def _overall(observed: Array, by_chance: Array) -> tuple[float, Array]:
 
 def _tested(items: pd.DataFrame, shifts: Array, fits: list[Fit]) -> tuple[pd.DataFrame, float]:
     """Count a move only if the posteriors show it, and a permutation of the persons does too."""
-    of_zero, of_draws = map(np.array, zip(*map(squared_radii, shifts.swapaxes(0, 1)), strict=True))
+    radii = [squared_radii(of_item) for of_item in shifts.swapaxes(0, 1)]
+    of_zero = np.array([zero for zero, _ in radii])
+    of_draws = np.array([draws for _, draws in radii])
     by_model, by_item = _overall(of_zero, of_draws)
     samples = [fit.data for fit in fits]
     observed, permuted = loading_differences(samples, items.index, shifts.shape[2])

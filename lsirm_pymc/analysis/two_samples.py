@@ -23,7 +23,8 @@ def _residuals(data: Responses, items: pd.Index, rng: np.random.Generator) -> Ar
     table = data.of_persons(np.sort(some)).to_array()[:, data.items.get_indexer(items)]
     scores, seen = standardised(table), ~np.isnan(table)
     level = scores.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    return standardised(np.where(seen, scores - level, np.nan)) + np.where(seen, 0, np.nan)
+    residuals = standardised(np.where(seen, scores - level, np.nan))
+    return np.where(seen, residuals, np.nan)
 
 
 def loading_differences(

@@ -41,10 +41,9 @@ class ItemSide(NamedTuple):
 
 def trait_prior(xp: Any, design: Design, values: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
     """Give the traits' prior as theta_j = mean_j + root x_j, with the mean as person by trait."""
-    loadings = design.structure.loadings
     n_traits = design.structure.n_traits
     shifted = np.ones(n_traits)
-    if loadings is not None and (loadings[:, 0] == 1).all():
+    if design.structure.has_general_trait:
         shifted[1:] = 0  # beside a general trait, the others are slopes on properties of items
     mean = values.get("theta_mean", np.zeros(len(design.data.persons)))[:, None] * shifted
     spread = values.get("sigma_theta", 1.0) * np.ones(n_traits)

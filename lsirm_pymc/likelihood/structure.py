@@ -57,6 +57,11 @@ class Structure:
         """The number of traits."""
         return 1 if self.loadings is None else self.loadings.shape[1]
 
+    @property
+    def has_general_trait(self) -> bool:
+        """Whether there are several traits, and every item loads fully on the first."""
+        return self.loadings is not None and bool((self.loadings[:, 0] == 1).all())
+
     def converted(self, convert: Callable[[Any], Any]) -> Self:
         """Apply a function to each table."""
         return replace(self, **{name: convert(x) for name, x in self.tables.items()})

@@ -111,7 +111,7 @@ class Terms:
     def _grouping(self, side: str, names: list[str]) -> Grouping:
         if not names:
             return self._ungrouped[side == "item"]
-        if names[0] in ("person", "id"):
+        if _is_person(names[0]):
             labels, fitted = self._ids.map(str), self._tables.fitted
         else:
             frames = self._tables.frames(side, names)
@@ -131,7 +131,7 @@ class Terms:
         names = [name.strip(" `") for name in group.split(":")]
         by = {"person": list[str](), "item": list[str]()}
         for name in names:
-            by["person" if name in ("person", "id") else self._tables.side_of(name)].append(name)
+            by["person" if _is_person(name) else self._tables.side_of(name)].append(name)
         for side, own in (("person", {"person", "id"}), ("item", {"item"})):
             stuck = [
                 x.name for x in columns if not (x.item_name if side == "person" else x.person_name)
