@@ -14,7 +14,7 @@ from common import bfpt, in_parallel, peak_gb, quiet_fit, tdri_complete, timed
 from scipy.spatial.distance import pdist
 
 import lsirm_pymc as lp
-from lsirm_pymc.sampling.items import ItemTarget
+from lsirm_pymc.inference.compile.items import ItemTarget
 
 
 def reading(idata: Any) -> tuple[float, np.ndarray]:

@@ -9,9 +9,9 @@ from common import bfpt, in_parallel
 from sklearn.metrics import adjusted_rand_score
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.findings import findings
-from lsirm_pymc.inference.axes import chosen_ndim, gains_by_axis
+from lsirm_pymc.inference.evidence.axes import chosen_ndim, gains_by_axis
 from lsirm_pymc.inference.fit import make_settings
+from lsirm_pymc.stats.compare.findings import findings
 
 
 def choose(case: tuple[int, int]) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import numpy as np
 from common import in_parallel
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.evidence import verdict_of
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.evidence.path import trace_curve
 from lsirm_pymc.inference.fit import make_settings
-from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.path import trace_curve
+from lsirm_pymc.stats.compare.evidence import verdict_of
 
 # Label: (gamma, persons, tables). The tables of each go round the eight kinds in turn.
 CONDITIONS = {

@@ -14,13 +14,13 @@ from common import bfpt, quiet_fit, shared
 from scipy.spatial.distance import pdist
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Fit
-from lsirm_pymc.analysis.evidence import verdict_of
-from lsirm_pymc.analysis.slopes import slope_structure
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.evidence.guessing import weigh_guessing
+from lsirm_pymc.inference.evidence.path import trace_curve
 from lsirm_pymc.inference.fit import make_settings
-from lsirm_pymc.inference.guessing import weigh_guessing
-from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.path import trace_curve
+from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.stats.compare.evidence import verdict_of
+from lsirm_pymc.stats.maps.slopes import slope_structure
 
 type Outcomes = dict[tuple[str, str], Any]
 

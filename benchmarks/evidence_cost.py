@@ -5,7 +5,7 @@ from functools import partial
 from common import quiet_fit, timed
 
 import lsirm_pymc as lp
-from lsirm_pymc.sampling.items import ItemTarget
+from lsirm_pymc.inference.compile.items import ItemTarget
 
 if __name__ == "__main__":
     for gamma in (0.0, 0.6, 1.5):

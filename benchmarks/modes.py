@@ -10,7 +10,7 @@ from common import in_parallel, quiet_fit, shared
 from scipy.spatial.distance import pdist
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.results.posterior import Fit
 
 
 def testlets(count: int) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from common import in_parallel, quiet_fit
 from scipy.stats import chisquare
 
 import lsirm_pymc as lp
-from lsirm_pymc.likelihood.families import CHOICES
+from lsirm_pymc.families import CHOICES
 
 REPLICATES, DRAWS, BINS = 60, 99, 5
 PRIORS = lp.Priors(beta_mean=(0, 1), beta_sd=1, sigma_theta=1, gamma=(0, 0.5), gap=(0, 0.5))

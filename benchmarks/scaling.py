@@ -13,7 +13,7 @@ import pandas as pd
 from common import alone, peak_gb, quiet_fit, timed
 
 import lsirm_pymc as lp
-from lsirm_pymc.sampling.items import ItemTarget
+from lsirm_pymc.inference.compile.items import ItemTarget
 
 # Persons, items, and the share of the cells that are filled.
 SHAPES = [

@@ -18,9 +18,9 @@ import pandas as pd
 from common import bfpt, bulk_ess, quiet_fit, scaled_distances, tdri_complete, timed
 
 import lsirm_pymc as lp
+from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.inference.routes import sample_target
-from lsirm_pymc.sampling.items import ItemTarget
 
 TUNE, DRAWS = 300, 600
 TABLES = {"binary": tdri_complete, "graded": lambda: bfpt().dropna().iloc[:700, :40].astype(int)}

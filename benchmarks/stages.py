@@ -13,10 +13,10 @@ import pandas as pd
 from common import alone, bfpt, peak_gb, shared
 
 from lsirm_pymc import cli
-from lsirm_pymc.analysis import workflow
 from lsirm_pymc.inference import routes
-from lsirm_pymc.output import folder
-from lsirm_pymc.sampling import native
+from lsirm_pymc.internals import native
+from lsirm_pymc.workflows import analyse as workflow
+from lsirm_pymc.workflows import folder
 
 TABLES = {
     "VerbAgg": lambda: pd.read_csv(shared("data/verbagg_binary.csv")),

@@ -13,12 +13,14 @@ SECTIONS = {
     "errors": "Reading data",
     "models": "Models",
     "catalogue": "Models",
-    "sampling": "Fitting",
+    "priors": "Models",
+    "families": "Models",
     "inference": "Fitting",
-    "analysis": "Analysis",
+    "results": "Fitting",
+    "stats": "Analysis",
     "plots": "Figures",
-    "output": "Reports and surveys",
-    "networks": "Networks",
+    "workflows": "Workflows and reports",
+    "reports": "Workflows and reports",
 }
 
 

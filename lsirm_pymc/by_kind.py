@@ -5,17 +5,19 @@ from functools import wraps
 from inspect import cleandoc, signature
 from typing import Any
 
-from lsirm_pymc.analysis import comparison, criteria, tables
-from lsirm_pymc.analysis.gof import gof as item_gof
-from lsirm_pymc.analysis.predict import predict as item_predict
-from lsirm_pymc.analysis.summary import summary as item_summary
-from lsirm_pymc.networks import criteria as network_criteria
-from lsirm_pymc.networks import plots as network_plots
-from lsirm_pymc.networks import tables as network_tables
-from lsirm_pymc.networks.draws import is_network_fit
-from lsirm_pymc.networks.gof import NetworkChecks
-from lsirm_pymc.networks.gof import gof as network_gof
 from lsirm_pymc.plots import checks, maps
+from lsirm_pymc.plots import networks as network_plots
+from lsirm_pymc.results.network_fit import is_network_fit
+from lsirm_pymc.stats.checks.gof import gof as item_gof
+from lsirm_pymc.stats.checks.networks import NetworkChecks
+from lsirm_pymc.stats.checks.networks import gof as network_gof
+from lsirm_pymc.stats.compare import criteria
+from lsirm_pymc.stats.compare import networks as network_criteria
+from lsirm_pymc.stats.tables import networks as network_tables
+from lsirm_pymc.stats.tables import parameters as tables
+from lsirm_pymc.stats.tables.predict import predict as item_predict
+from lsirm_pymc.stats.tables.summary import summary as item_summary
+from lsirm_pymc.workflows import comparison
 
 
 def _either[**P](for_items: Callable[P, Any], for_networks: Callable[..., Any]) -> Callable[P, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import pymc as pm
 
-from lsirm_pymc.models.factories import ITEM_MODELS
-from lsirm_pymc.models.simulate import Simulation, simulate_items
-from lsirm_pymc.networks import item_networks, joint, ties
-from lsirm_pymc.networks.simulate import simulate_network
+from lsirm_pymc.models.irt.factories import ITEM_MODELS
+from lsirm_pymc.models.irt.simulate import Simulation, simulate_items
+from lsirm_pymc.models.networks import item_networks, joint, ties
+from lsirm_pymc.models.networks.simulate import simulate_network
 
 _NETWORK_MODELS: tuple[Callable[..., pm.Model], ...] = (
     ties.latent_distance,

@@ -206,11 +206,12 @@ def _read(arguments: argparse.Namespace) -> Any:
 
 
 def _analyse(data: Any, arguments: argparse.Namespace, inputs: list[Path]) -> None:
-    from lsirm_pymc.analysis.findings import findings
-    from lsirm_pymc.output.folder import files_of, write_results
-    from lsirm_pymc.output.replacing import UNFINISHED, prepare
+    from lsirm_pymc.stats.compare.findings import findings
+    from lsirm_pymc.workflows.folder import files_of, write_results
+    from lsirm_pymc.workflows.replacing import UNFINISHED, prepare
 
-    out, options = arguments.out, _given(arguments, _FITTING)
+    out = arguments.out
+    options = _given(arguments, _FITTING)
     prepare(out, files_of(data, arguments.model, arguments.family), inputs)
     if any((unfinished := out / UNFINISHED).glob("*-*.nc")):
         print(f"Going on from the fits in {unfinished}, if data and options are the same.\n")
@@ -254,8 +255,8 @@ def _survey(arguments: argparse.Namespace) -> None:
 def _report(arguments: argparse.Namespace) -> None:
     import xarray as xr
 
-    from lsirm_pymc.output.replacing import record
-    from lsirm_pymc.sampling.layout import check_format
+    from lsirm_pymc.results.layout import check_format
+    from lsirm_pymc.workflows.replacing import record
 
     path = arguments.out or arguments.file.with_name("report.html")
     path = path / "report.html" if path.is_dir() else path
@@ -274,7 +275,7 @@ def _report(arguments: argparse.Namespace) -> None:
 
 
 def _is_report(path: Path) -> bool:
-    from lsirm_pymc.output.replacing import was_edited
+    from lsirm_pymc.workflows.replacing import was_edited
 
     return b"lsirm_pymc" in path.read_bytes() and not was_edited(path)
 

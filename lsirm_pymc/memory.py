@@ -4,7 +4,8 @@ from pathlib import Path
 
 import psutil
 
-CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 
 # A control group's limit, its use, and the part of that which the kernel can take back.
 _VERSION_2 = ("memory.max", "memory.current", "inactive_file")
@@ -14,7 +15,8 @@ _VERSION_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_
 def _room_in(group: Path, names: tuple[str, str, str]) -> float:
     limit_file, use_file, reclaimable = names
     try:
-        limit, use = int((group / limit_file).read_text()), int((group / use_file).read_text())
+        limit = int((group / limit_file).read_text())
+        use = int((group / use_file).read_text())
     except (OSError, ValueError):  # no such group, or the limit "max"
         return float("inf")
     stat = group / "memory.stat"

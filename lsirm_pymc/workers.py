@@ -45,7 +45,8 @@ def _on_cluster(
         client = scheduler
         if not isinstance(scheduler, Client):
             client = stack.enter_context(Client(scheduler, set_as_default=False))
-        waiting, running = enumerate(tasks), as_completed(loop=client.loop)
+        waiting = enumerate(tasks)
+        running = as_completed(loop=client.loop)
         numbers: dict[Any, int] = {}
 
         def submit() -> None:

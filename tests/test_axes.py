@@ -10,13 +10,13 @@ from conftest import clustered_data, null_data, quick, read, shared, with_testle
 from scipy.special import log_expit, logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis import workflow
-from lsirm_pymc.analysis.comparison import ranking
-from lsirm_pymc.analysis.draws import Fit
-from lsirm_pymc.analysis.findings import findings
-from lsirm_pymc.analysis.slopes import shared_by_neighbours, slope_structure
-from lsirm_pymc.inference.axes import Gain, chosen_ndim, gains_by_axis, is_settled
+from lsirm_pymc.inference.evidence.axes import Gain, chosen_ndim, gains_by_axis, is_settled
 from lsirm_pymc.inference.fit import make_settings
+from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.stats.compare.findings import findings
+from lsirm_pymc.stats.maps.slopes import shared_by_neighbours, slope_structure
+from lsirm_pymc.workflows import analyse as workflow
+from lsirm_pymc.workflows.comparison import ranking
 
 
 def test_loo_by_person_agrees_with_quadrature(classical):

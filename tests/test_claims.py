@@ -10,11 +10,11 @@ from conftest import clustered_data, likert, quick, read, shared
 from scipy import stats
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.displacement import displacement
-from lsirm_pymc.analysis.findings import findings
-from lsirm_pymc.analysis.group_means import latent_regression
-from lsirm_pymc.analysis.one_cloud import cloud_p_value, normal_clouds
-from lsirm_pymc.analysis.two_samples import loading_differences
+from lsirm_pymc.stats.compare.findings import findings
+from lsirm_pymc.stats.maps.displacement import displacement
+from lsirm_pymc.stats.maps.group_means import latent_regression
+from lsirm_pymc.stats.maps.one_cloud import cloud_p_value, normal_clouds
+from lsirm_pymc.stats.maps.two_samples import loading_differences
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 

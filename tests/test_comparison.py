@@ -10,9 +10,9 @@ from conftest import clustered_data, mixed_data, null_data, quick, read, shared
 from scipy.special import logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Fit
-from lsirm_pymc.analysis.pairs import Correlator
-from lsirm_pymc.analysis.psis import leave_one_out
+from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.stats.checks.pairs import Correlator
+from lsirm_pymc.stats.compare.psis import leave_one_out
 
 
 def test_smoothing_matches_arviz_in_heavy_tails():

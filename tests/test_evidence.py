@@ -7,10 +7,10 @@ from scipy import integrate, stats
 from scipy.special import log_expit, logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.evidence import verdict_of
-from lsirm_pymc.likelihood.design import Design
-from lsirm_pymc.sampling.curve import Curve, Level, prior_slope
-from lsirm_pymc.sampling.curve import log_prior as mixture
+from lsirm_pymc.inference.evidence.curve import Curve, Level, prior_slope
+from lsirm_pymc.inference.evidence.curve import log_prior as mixture
+from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.stats.compare.evidence import verdict_of
 
 GRID, PRIORS = np.linspace(0, 2.5, 26), lp.Priors()
 

@@ -8,7 +8,7 @@ from conftest import explained_data, quick, read, shared
 from scipy.special import expit
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Posterior
+from lsirm_pymc.results.posterior import Posterior
 
 
 def assert_recovers(idata, truth):

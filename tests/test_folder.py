@@ -13,8 +13,8 @@ import pytest
 from conftest import likert
 
 from lsirm_pymc import cli
-from lsirm_pymc.analysis import workflow
-from lsirm_pymc.output import folder, replacing
+from lsirm_pymc.workflows import analyse as workflow
+from lsirm_pymc.workflows import folder, replacing
 
 BRIEF = "--draws 40 --tune 60 --chains 2 --cores 1 --quiet --model irt1pl"
 
@@ -94,7 +94,7 @@ def test_a_full_disk_gives_a_message(out):
     before = contents(out)
     code = (
         "import resource, sys, xarray; from pathlib import Path\n"
-        "from lsirm_pymc.output.folder import write_results\n"
+        "from lsirm_pymc.workflows.folder import write_results\n"
         "idata = xarray.load_datatree('fit.nc', engine='h5netcdf')\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))\n"
         "write_results(idata, Path())"

@@ -11,7 +11,7 @@ from conftest import explained_data, read
 from scipy import stats
 
 import lsirm_pymc as lp
-from lsirm_pymc.likelihood.predictor import Predictor
+from lsirm_pymc.kernel.predictor import Predictor
 
 RNG = np.random.default_rng(0)
 PERSONS = pd.DataFrame(

@@ -10,14 +10,14 @@ from pymc import draw, logp
 from scipy import integrate, stats
 
 import lsirm_pymc as lp
-from lsirm_pymc.likelihood.design import Design
-from lsirm_pymc.likelihood.distribution import ItemResponse
-from lsirm_pymc.likelihood.families import CHOICES, FAMILIES
-from lsirm_pymc.likelihood.fused import PersonLikelihood, fused_log_likelihood
-from lsirm_pymc.likelihood.lanes import WIDTH
-from lsirm_pymc.likelihood.predictor import Predictor
-from lsirm_pymc.likelihood.structure import Structure
-from lsirm_pymc.likelihood.tiles import lay_out
+from lsirm_pymc.families import CHOICES, FAMILIES
+from lsirm_pymc.internals.lanes import WIDTH
+from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.fused.op import PersonLikelihood, fused_log_likelihood
+from lsirm_pymc.kernel.fused.tiles import lay_out
+from lsirm_pymc.kernel.plain import ItemResponse
+from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.kernel.structure import Structure
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 INTERPRETED = "FAST_COMPILE"

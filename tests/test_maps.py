@@ -9,8 +9,8 @@ from scipy.stats import ortho_group
 from sklearn.metrics import adjusted_rand_score
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.partition import best_thomas
-from lsirm_pymc.analysis.rotation import rotation_matrix
+from lsirm_pymc.stats.maps.partition import best_thomas
+from lsirm_pymc.stats.maps.rotation import rotation_matrix
 
 TRUE = clustered_data().item_info["true_cluster"]
 methods = pytest.mark.parametrize("method", ["spectral", "neyman_scott"])

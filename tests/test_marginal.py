@@ -11,15 +11,15 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.inference.collapsed import Reflections, collapsed_step
-from lsirm_pymc.inference.hamiltonian import NODES, Hamiltonian
-from lsirm_pymc.inference.local import LocalPosterior
-from lsirm_pymc.inference.marginal import MarginalPosterior
+from lsirm_pymc.families.base import NUMPY
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.modes.collapsed import Reflections, collapsed_step
+from lsirm_pymc.inference.modes.hamiltonian import NODES, Hamiltonian
+from lsirm_pymc.inference.modes.local import LocalPosterior
+from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.regions import everywhere, features
-from lsirm_pymc.kernel.item_side import trait_prior
-from lsirm_pymc.kernel.nodes import Proposals
-from lsirm_pymc.likelihood.families.base import NUMPY
-from lsirm_pymc.sampling.items import ItemTarget
+from lsirm_pymc.kernel.marginal.item_side import trait_prior
+from lsirm_pymc.kernel.marginal.nodes import Proposals
 
 
 def with_covariates():

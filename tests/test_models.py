@@ -9,7 +9,7 @@ from conftest import MIXED_FAMILIES, mixed_data
 from scipy import stats
 
 import lsirm_pymc as lp
-from lsirm_pymc.models.factories import ITEM_MODELS
+from lsirm_pymc.models.irt.factories import ITEM_MODELS
 
 DATA = lp.simulate(
     "lsirm2pl", n_persons=12, n_items=4, family="graded", categories=4, random_seed=1

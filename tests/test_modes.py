@@ -16,16 +16,16 @@ from scipy.spatial.distance import pdist
 from scipy.special import log_expit, logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.fit import make_settings
-from lsirm_pymc.inference.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.bridge import Bridge, Estimate, solve_bridge
+from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.regions import lobes, separation
 from lsirm_pymc.inference.modes.search import Candidate, search
+from lsirm_pymc.inference.modes.standardise import Layout, cross_fitted
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.modes.weigh import _may_count, sample_modes
-from lsirm_pymc.inference.standardise import Layout, cross_fitted
-from lsirm_pymc.sampling.items import ItemTarget
+from lsirm_pymc.results.posterior import Fit
 
 
 def test_bridge_finds_a_known_integral_with_honest_errors():

@@ -7,8 +7,8 @@ import pytest
 from conftest import read, shared
 
 import lsirm_pymc as lp
-from lsirm_pymc.networks.covariates import pair_covariates
-from lsirm_pymc.networks.reading import with_responses
+from lsirm_pymc.data.networks.covariates import pair_covariates
+from lsirm_pymc.data.networks.reading import with_responses
 
 IDS = list("abcde")
 EDGES = [("a", "b"), ("b", "a"), ("b", "c"), ("d", "a")]

@@ -16,9 +16,9 @@ from scipy.special import log_expit, logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Posterior
-from lsirm_pymc.networks.draws import NetworkFit
-from lsirm_pymc.networks.gof import tie_statistics
+from lsirm_pymc.results.network_fit import NetworkFit
+from lsirm_pymc.results.posterior import Posterior
+from lsirm_pymc.stats.checks.networks import tie_statistics
 
 SAME = {"same": np.equal.outer(np.arange(50) % 2, np.arange(50) % 2) * 1.0}
 # Case: the model, options for both simulating and fitting, and options for simulating alone.

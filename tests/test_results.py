@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.draws import Fit
+from lsirm_pymc.results.posterior import Fit
 
 
 def flat(idata, name):

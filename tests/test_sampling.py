@@ -24,12 +24,12 @@ from scipy.stats import ortho_group
 
 import lsirm_pymc as lp
 from lsirm_pymc.inference import routes
-from lsirm_pymc.sampling import chain, coordinates, run, store
-from lsirm_pymc.sampling.align import rotate, rotations
-from lsirm_pymc.sampling.convergence import Geometry, mixing, rank_rhat, some_pairs
-from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.modes import arrangements, rank_modes
-from lsirm_pymc.sampling.settings import Settings
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.mcmc import chain, coordinates, run, store
+from lsirm_pymc.inference.mcmc.arrangements import arrangements, rank_modes
+from lsirm_pymc.inference.mcmc.convergence import Geometry, mixing, rank_rhat, some_pairs
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.models.procrustes import rotate, rotations
 
 SMALL = lp.simulate("lsirm2pl", n_persons=60, n_items=6, random_seed=2).data
 

@@ -17,12 +17,12 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_expit, softmax
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis import score
-from lsirm_pymc.analysis.draws import Fit, Posterior
-from lsirm_pymc.inference import approximate
-from lsirm_pymc.models.factories import ITEM_MODELS
-from lsirm_pymc.sampling import store
-from lsirm_pymc.sampling.target import target_of
+from lsirm_pymc.inference import scoring as score
+from lsirm_pymc.inference.approximate import sampler as approximate
+from lsirm_pymc.inference.compile.target import target_of
+from lsirm_pymc.inference.mcmc import store
+from lsirm_pymc.models.irt.factories import ITEM_MODELS
+from lsirm_pymc.results.posterior import Fit, Posterior
 
 SMALL = lp.simulate("lsirm2pl", n_persons=200, n_items=8, random_seed=2).data
 

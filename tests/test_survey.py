@@ -14,9 +14,9 @@ from conftest import quick
 from distributed import Client, Scheduler, SpecCluster
 
 import lsirm_pymc as lp
-from lsirm_pymc.analysis.findings import findings
 from lsirm_pymc.cli import main
-from lsirm_pymc.output import survey
+from lsirm_pymc.stats.compare.findings import findings
+from lsirm_pymc.workflows import survey
 
 OPTIONS = {
     "gamma": "lognormal",

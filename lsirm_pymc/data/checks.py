@@ -30,7 +30,8 @@ def together(data: Responses, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Count the persons who answered both items of each pair."""
     if not data.missing_share:
         return np.full(len(a), len(data.persons))
-    seen, (first, row) = answered(data), np.unique(a, return_inverse=True)
+    seen = answered(data)
+    (first, row) = np.unique(a, return_inverse=True)
     return (seen[:, first].T @ seen).toarray()[row, b].astype(int)
 
 
@@ -46,7 +47,9 @@ class _Keying:
     """Standardised scores and their correlations, for the checks on keying."""
 
     def __init__(self, data: Responses) -> None:
-        self.data, self.scores, self.seen = data, _standardised(data), answered(data)
+        self.data = data
+        self.scores = _standardised(data)
+        self.seen = answered(data)
         both = (self.seen.T @ self.seen).toarray()
         products = (self.scores.T @ self.scores).toarray()
         self.r = np.clip(np.where(both >= 20, products / np.maximum(both, 1), 0), -1, 1)
@@ -71,7 +74,8 @@ class _Keying:
     def reversed_items(self) -> list[int]:
         """Find, in each group of related items, the minority that runs against the others."""
         tree = linkage(squareform(1 - np.abs(self.r), checks=False), "average")
-        groups, found = fcluster(tree, 1 - _RELATED, "distance"), []
+        groups = fcluster(tree, 1 - _RELATED, "distance")
+        found = []
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)
             if len(members) < 3:
@@ -106,14 +110,16 @@ def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], l
         data = data.of_persons(
             np.sort(np.random.default_rng(0).choice(len(data.persons), count, False))
         )
-    keying, notes = _Keying(data), []
+    keying = _Keying(data)
+    notes = []
     suspects = [data.items[i] for i in keying.reversed_items() if data.items[i] not in keyed]
     if suspects:
         notes.append(
             f"Probably reverse-keyed, as they run against related items: {listing(suspects, 30)}. "
             f"Unreversed, they make a map of their own. If so, pass reverse={suspects}."
         )
-    everyone, disordered = np.ones(len(data.items)), []
+    everyone = np.ones(len(data.items))
+    disordered = []
     for i, name in enumerate(data.items):
         if name in keyed or (data.scales[i].family == "binary" and not suspects):
             wrong = keying.z(i, everyone) < (-1 if name in keyed else -_CLEAR)
@@ -130,7 +136,8 @@ def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], l
 
 def _connection_note(data: Responses) -> list[str]:
     # Each item is linked with the last item of everyone who answered it.
-    last, count = np.zeros(len(data.persons), int), len(data.items)
+    last = np.zeros(len(data.persons), int)
+    count = len(data.items)
     last[data.person] = data.item
     linked = [np.unique(last[data.person[data.cells_of(i)]]) for i in range(count)]
     starts = np.cumsum([0, *map(len, linked)])
@@ -150,12 +157,14 @@ def _copies_note(data: Responses) -> list[str]:
     """Name items with the same answers, or their mirror image, where that cannot be chance."""
     alike = defaultdict(list)
     for i, name in enumerate(data.items):
-        persons, values = data.person[data.cells_of(i)], data.value[data.cells_of(i)]
+        persons = data.person[data.cells_of(i)]
+        values = data.value[data.cells_of(i)]
         if len(values) < _FEWEST_FOR_COPIES:
             continue
         _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
         if len(values) - counts.max() >= _FEWEST_FOR_COPIES / 3:
-            first, second = ranks[0], ranks[np.argmax(ranks != ranks[0])]
+            first = ranks[0]
+            second = ranks[np.argmax(ranks != ranks[0])]
             ranks = ranks if first < second else len(counts) - 1 - ranks
             alike[hash((persons.tobytes(), ranks.tobytes()))].append(name)
     groups = [names for names in alike.values() if len(names) > 1]

@@ -13,7 +13,8 @@ from lsirm_pymc.errors import DataError, listing
 
 _MOST_CODES = 6  # at either end of one item
 _THIN = 8  # answers that would be expected in a gap
-_MOST_GAP, _MOST_ITEMS = 20, 200
+_MOST_GAP = 20
+_MOST_ITEMS = 200
 _CLEAR = 4.0  # standard errors
 _HIGH = {6, 7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999}
 _HIGH |= {9997, 9998, 9999, 99999}
@@ -43,9 +44,11 @@ def _beyond_the_scale(values: np.ndarray, siblings: _Siblings, sign: int) -> lis
     for end in range(max(2, len(distinct) - _MOST_CODES), len(distinct)):
         if not (customary[end:] | rare[end:]).all():
             continue
-        scale, tail = distinct[:end], distinct[end:]
+        scale = distinct[:end]
+        tail = distinct[end:]
         scale = scale[~customary[:end]] if (~customary[:end]).sum() > 1 else scale
-        step, top = np.diff(scale).min(), distinct[end - 1]
+        step = np.diff(scale).min()
+        top = distinct[end - 1]
         if len(distinct) > min(MOST_GRADED + 4, len(values) / 2):
             # On a fine scale only a customary code far from every other value counts.
             if customary[end:].all() and tail[0] - top > 0.5 * (top - scale[0]):
@@ -74,7 +77,8 @@ def _against_the_order(columns: Mapping[str, Column]) -> list[float]:
     scale, counts = np.unique(table[~np.isnan(table)], return_counts=True)
     if table.shape[1] < 3 or not 4 <= len(scale) <= MOST_GRADED + 1:
         return []
-    scores, everyone = standardised(table), np.arange(table.shape[1])
+    scores = standardised(table)
+    everyone = np.arange(table.shape[1])
     expected = standardised(
         np.column_stack([predicted(scores, k, everyone) for k in everyone.tolist()])
     )
@@ -105,7 +109,8 @@ def _zero_for_blank(columns: Mapping[str, Column]) -> bool:
     scale = np.unique(pooled)
     if not 4 < len(scale) <= MOST_GRADED or list(scale[:2]) != [0, 1]:
         return False
-    zeros, answers = np.bincount(person, pooled == 0), np.bincount(person)
+    zeros = np.bincount(person, pooled == 0)
+    answers = np.bincount(person)
     only_zeros = ((zeros == answers) & (answers >= 10)).sum()
     rare = np.mean(pooled == 0) < min(0.02, np.mean(pooled == 1) / 5)
     return bool(rare and only_zeros > 1)
@@ -113,7 +118,8 @@ def _zero_for_blank(columns: Mapping[str, Column]) -> bool:
 
 def _by_series(columns: Mapping[str, Column]) -> list[dict[str, Column]]:
     """Group items by their series. Those in none, or in a very short one, go together."""
-    sizes, groups = Counter(map(stem, columns)), defaultdict[str | None, dict[str, Column]](dict)
+    sizes = Counter(map(stem, columns))
+    groups = defaultdict[str | None, dict[str, Column]](dict)
     for name, column in columns.items():
         groups[stem(name) if sizes[stem(name)] > 2 else None][name] = column
     return list(groups.values())

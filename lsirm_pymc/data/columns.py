@@ -36,13 +36,16 @@ def _sums(columns: Columns, n_persons: int) -> list[str]:
     table = complete if len(complete) > len(names) + 10 else np.nan_to_num(table)
     if len(table) <= len(names) + 10:
         return []
-    covariance, sizes = np.cov(table.T), [len(columns[name].distinct) for name in names]
+    covariance = np.cov(table.T)
+    sizes = [len(columns[name].distinct) for name in names]
     basis: list[int] = []
-    inverse_root, found = np.zeros_like(covariance), []
+    inverse_root = np.zeros_like(covariance)
+    found = []
     for k in np.flatnonzero(np.diag(covariance) > 0).tolist():
         n = len(basis)
         along = inverse_root[:n, :n] @ covariance[basis, k]
-        weights, left = along @ inverse_root[:n, :n], covariance[k, k] - along @ along
+        weights = along @ inverse_root[:n, :n]
+        left = covariance[k, k] - along @ along
         if left > 2e-4 * covariance[k, k]:
             inverse_root[n, : n + 1] = np.append(-weights, 1) / np.sqrt(left)
             basis.append(k)
@@ -70,7 +73,8 @@ def _is_an_order(columns: list[Answers], n_persons: int) -> bool:
 
 def _orders(columns: Columns, n_persons: int) -> list[str]:
     """Find display orders and rankings, among neighbours or among columns named alike."""
-    names, groups = list(columns), defaultdict(list)
+    names = list(columns)
+    groups = defaultdict(list)
     for name in names:
         groups[naming.form(name), "form"].append(name)
         groups[name.rstrip("0123456789"), "start"].append(name)
@@ -91,7 +95,8 @@ def _constants(columns: Columns, usual: Values) -> dict[str, str]:
     constant = [name for name, answers in columns.items() if len(answers.distinct) == 1]
     if len(varied) < 2:
         return {}
-    forms, numbered = set(map(naming.form, varied)), naming.in_series(varied)
+    forms = set(map(naming.form, varied))
+    numbered = naming.in_series(varied)
     filled = np.median([len(columns[name].rows) for name in varied])
     ticked = [name for name in constant if len(columns[name].rows) < 0.8 * filled]
     ticks = Counter(token(columns[name].distinct[0]) for name in ticked)
@@ -108,7 +113,8 @@ def _constants(columns: Columns, usual: Values) -> dict[str, str]:
 
 
 def _reason_by_name(name: str, values: Values, usual: Values) -> str | None:
-    plain, words = naming.plain(name), naming.label_words(name)
+    plain = naming.plain(name)
+    words = naming.label_words(name)
     own_coding = len(values) == 1 or (len(values) == 2 and bool(values & {0.0, 1.0}))
     most_of_it = values < usual and not own_coding and plain not in naming.PERHAPS_PERSONAL
     on_the_scale = values == usual or most_of_it
@@ -139,7 +145,8 @@ def set_aside(columns: Columns, n_persons: int, declared: Collection[str]) -> di
     values = {name: frozenset(map(token, a.distinct[:99])) for name, a in columns.items()}
     scales = Counter(v for v in values.values() if len(v) > 1) or Counter(values.values())
     usual = scales.most_common(1)[0][0] if scales else frozenset()
-    series, reasons = naming.in_series(columns), dict[str, str]()
+    series = naming.in_series(columns)
+    reasons = dict[str, str]()
 
     def add(found: Mapping[str, str | None]) -> None:
         reasons.update({name: why for name, why in found.items() if why and name not in declared})

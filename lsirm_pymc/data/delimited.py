@@ -18,7 +18,8 @@ from lsirm_pymc.data.answers import parse
 from lsirm_pymc.data.limits import check_memory, check_shape, check_size
 from lsirm_pymc.errors import DataError
 
-_HEAD_LINES, _HEAD_CHARACTERS = 50, 20_000_000  # from which the separator is told
+_HEAD_LINES = 50  # from which the separator is told
+_HEAD_CHARACTERS = 20_000_000
 _BLOCK = 2**20  # bytes
 _TITLE_LINES = 5
 

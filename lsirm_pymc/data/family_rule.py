@@ -41,7 +41,8 @@ def ends(values: np.ndarray) -> tuple[float, float]:
 
 def _on_an_even_grid(distinct: np.ndarray) -> bool:
     """Tell whether values lie on at most `MOST_GRADED` evenly spaced points, but for rounding."""
-    offsets, whole = distinct - distinct[0], not (distinct % 1).any()
+    offsets = distinct - distinct[0]
+    whole = not (distinct % 1).any()
     for steps in range(1, MOST_GRADED):
         step = offsets[-1] / steps
         errors = np.abs(offsets - step * np.round(offsets / step))
@@ -57,7 +58,8 @@ def _falls_apart(pooled: np.ndarray) -> bool:
     distinct, counts = np.unique(pooled, return_counts=True)
     if len(distinct) == 2:
         return distinct[0] >= 10 and distinct[1] >= 3 * distinct[0]
-    gaps, below = np.diff(distinct), np.cumsum(counts)[:-1]
+    gaps = np.diff(distinct)
+    below = np.cumsum(counts)[:-1]
     both_sides = np.minimum(below, len(pooled) - below) >= max(10, 0.05 * len(pooled))
     return bool((both_sides & (gaps > 3.5 * np.median(np.sort(gaps)[:-1]))).any())
 

@@ -22,10 +22,14 @@ from lsirm_pymc.errors import DataError
 type FilePath = str | os.PathLike[str]
 
 # Keys of `DataFrame.attrs` by which a file's reader passes on what else it found.
-VALUE_LABELS, COLUMN_TEXT, READING_NOTES = "lsirm_value_labels", "lsirm_text", "lsirm_notes"
+VALUE_LABELS = "lsirm_value_labels"
+COLUMN_TEXT = "lsirm_text"
+READING_NOTES = "lsirm_notes"
 UNTYPED = "lsirm_untyped"  # the cells are as they were spelled
 
-_LABELLED, _PARQUET, _WORKBOOKS = (".sav", ".zsav", ".dta"), (".parquet", ".pq"), (".xlsx", ".xlsm")
+_LABELLED = (".sav", ".zsav", ".dta")
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm")
 _NOT_READ = (".xls", ".ods", ".rds", ".rdata", ".sas7bdat", ".json", ".zip")
 _DAMAGE = (ValueError, OSError, EOFError, LookupError, BadZipFile, ParseError, ZlibError, csv.Error)
 
@@ -104,14 +108,19 @@ def named(
     grid: pd.DataFrame, source: str, header: bool | None = None, missing: Collection[Any] = ()
 ) -> pd.DataFrame:
     """Put a grid's persons under its column names, and note the other rows."""
-    names, text, notes, first = [f"item{k + 1}" for k in range(grid.shape[1])], {}, [], 0
+    names = [f"item{k + 1}" for k in range(grid.shape[1])]
+    text = {}
+    notes = []
+    first = 0
     if header is False:
         if has_ids_first(grid):
             names = ["id", *names[:-1]]
     else:
         if (found := find_header(grid, header, missing)) is None:
             raise lacks_header(source, grid)
-        names, text, first = found.names, found.text, found.first_person
+        names = found.names
+        text = found.text
+        first = found.first_person
         if found.skipped:
             notes.append(f"Rows skipped above the column names: {found.skipped}.")
         if found.headings:

@@ -15,7 +15,8 @@ from lsirm_pymc.errors import DataError, listing
 
 type Row = list[Any]  # of tokens, with None for a blank
 
-_HEAD_ROWS, _MOST_COLUMNS = 200, 300  # that are looked at
+_HEAD_ROWS = 200  # that are looked at
+_MOST_COLUMNS = 300
 _MOST_HEADINGS = 4
 
 
@@ -35,10 +36,12 @@ class _Column:
     def __init__(self, cells: Row) -> None:
         filled = [cell for cell in cells if cell is not None]
         numbers = [cell for cell in filled if isinstance(cell, float)]
-        self.seen, self.complete = set(filled), len(filled) == len(cells)
+        self.seen = set(filled)
+        self.complete = len(filled) == len(cells)
         self.numeric = 2 * len(numbers) > len(filled)
         self.repeating = 2 * len(self.seen) <= len(filled)
-        self.low, self.high = min(numbers, default=0.0), max(numbers, default=0.0)
+        self.low = min(numbers, default=0.0)
+        self.high = max(numbers, default=0.0)
         shapes = Counter(map(shape_of, filled)).most_common(1)
         usual = shapes and shapes[0][1] >= 0.8 * len(filled) and "9" in shapes[0][0]
         self.id_shape = shapes[0][0] if usual and len(self.seen) == len(filled) else None
@@ -103,7 +106,9 @@ def _as_names(row: pd.Series) -> list[str]:
 
 def _merged(upper: list[str], lower: list[str]) -> list[str]:
     """Name columns from two rows, in which a title above spans the names below it."""
-    names, titles, title = [], [], ""
+    names = []
+    titles = []
+    title = ""
     for k, (above, below) in enumerate(zip(upper, lower, strict=True)):
         spans_next = k + 1 < len(upper) and not upper[k + 1] and lower[k + 1]
         title = above or title

@@ -31,7 +31,8 @@ def _places(wanted: pd.Index, key: pd.Series) -> Array:
     if not ids.isin(own).all():
         loose, own_loose = (pd.Index([str(_loosely(x)) for x in some]) for some in (ids, own))
         if loose.is_unique:
-            ids, own = loose, own_loose
+            ids = loose
+            own = own_loose
     first = np.flatnonzero(~own.duplicated())
     found = own[first].get_indexer(ids)
     places = np.where(found < 0, -1, first[found]) if len(first) else found
@@ -157,7 +158,8 @@ def _without_ids(what: str, trouble: str) -> DataError:
 
 def with_gaps(info: pd.DataFrame, codes: Mapping[str, set[Any]]) -> tuple[pd.DataFrame, list[str]]:
     """Blank each column's missing `codes`, and tell which columns had any."""
-    told, info = [], info.copy()
+    told = []
+    info = info.copy()
     for name in info:
         if not codes[name]:
             continue

@@ -35,7 +35,8 @@ def _by_item(
     names = rows[column].map(as_text)
     known = names.isin(items)
     others = rows.drop(columns=column)
-    rows, strays = others[known], others[~known].iloc[int(not known.iloc[0]) :]
+    rows = others[known]
+    strays = others[~known].iloc[int(not known.iloc[0]) :]
     # A column that is alike for these items may tell them from another test's.
     tests = [name for name in rows if rows[name].nunique() == 1 and rows.shape[1] > 1]
     for name in tests:
@@ -73,7 +74,8 @@ class KeyFile(NamedTuple):
 
 def _from_file(file: KeyFile, items: Collection[str]) -> dict[str, Any] | Sequence[Any]:
     """Read a row or a column of keys, beside the items' names or in their order."""
-    source, grid = file.name, pd.DataFrame(file.cells, dtype=object)
+    source = file.name
+    grid = pd.DataFrame(file.cells, dtype=object)
     if min(grid.shape) == 1:
         cells = list(map(as_text, grid.to_numpy().ravel()))
         return cells if len(cells) > 1 else "".join(cells[0].split())
@@ -84,7 +86,8 @@ def _from_file(file: KeyFile, items: Collection[str]) -> dict[str, Any] | Sequen
             "and its right option."
         )
     if is_item.sum(axis=1).max() > is_item.sum(axis=0).max():
-        grid, is_item = grid.T.reset_index(drop=True), is_item.T.reset_index(drop=True)
+        grid = grid.T.reset_index(drop=True)
+        is_item = is_item.T.reset_index(drop=True)
     key = _by_item(grid, is_item.sum().idxmax(), items, source)
     return {item: option for item, option in key.items() if parse(option) is not None}
 
@@ -130,7 +133,8 @@ def scoring_notes(
 ) -> list[str]:
     """Name marks that a key scored as wrong though they are no option, and rows like the key."""
     keyed = [k for k, x in enumerate(table.columns) if scoring.of("key", x.name) is not None]
-    columns, notes = [table.columns[k] for k in keyed], []
+    columns = [table.columns[k] for k in keyed]
+    notes = []
     numeric = {x.name: Column(x.rows, x.numbers) for x in columns if np.isfinite(x.numbers).all()}
     marks: list[Any] = list(find_codes(numeric, {x: set() for x in numeric}, ordered=False))
     for answers in columns:

@@ -36,7 +36,8 @@ def check_shape(rows: int, columns: int, long: bool = True) -> None:
 
 def check_memory(cells: int, text: int = 0) -> None:
     """Refuse a table that memory cannot hold, given its cells and its bytes of text."""
-    needed, free = _BYTES_PER_CELL * cells + text, free_bytes()
+    needed = _BYTES_PER_CELL * cells + text
+    free = free_bytes()
     if needed > free:
         raise DataError(
             f"Reading {cells:,} cells takes at least {needed / 1e9:.1f} GB of memory, and the "

@@ -34,7 +34,8 @@ from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 type Array = np.ndarray
 type Options = Mapping[str, Any]
 
-_OF_FILES, _OF_LAYOUT = ("encoding", "sheet", "header"), ("person", "items", "long", "exclude")
+_OF_FILES = ("encoding", "sheet", "header")
+_OF_LAYOUT = ("person", "items", "long", "exclude")
 _OF_SCORING = ("missing", "recode", "key", "levels", "reverse")
 _OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, "person_info", "item_info")
 
@@ -60,7 +61,8 @@ def _scoring(known: Responses, given: Options, items: list[str]) -> Scoring:
             f"Pass the same, or {option}=None if the new answers are already so scored."
         )
 
-    key, new_key = own.key_tokens(items), new.key_tokens(items)
+    key = own.key_tokens(items)
+    new_key = new.key_tokens(items)
     other = [name for name in items if name in new_key and new_key[name] != key.get(name)]
     if other and ("key" in known.reading or "key" not in known.recoded):
         raise _differs("key", other)
@@ -106,10 +108,12 @@ def _refuse_renamed(known: Responses, others: Mapping[str, Answers], absent: lis
     """Refuse columns that hold answers under a name that the fit lacks, while items are absent."""
     own = scoring_of(known.reading)
     answers = set(map(token, known.reading.get("options", ())))
-    low, high = np.inf, -np.inf
+    low = np.inf
+    high = -np.inf
     for i in known.items.get_indexer(absent):
         answers |= {*map(token, known.scales[i].labels), *own.changes(known.items[i])}
-        low, high = known.levels[i].min(initial=low), known.levels[i].max(initial=high)
+        low = known.levels[i].min(initial=low)
+        high = known.levels[i].max(initial=high)
 
     def holds_answers(column: Answers) -> bool:
         fits = np.array([token(value) in answers for value in column.distinct], bool)[column.codes]
@@ -134,7 +138,8 @@ def _from_table(table: Any, known: Responses, given: dict[str, Any]) -> tuple[Ta
         missing = missing_words(record.get("missing", ())) | missing_words(given.get("missing", ()))
         encoding, sheet, header = map(given.get, _OF_FILES)
         table = read_table(table, encoding, sheet, header, missing)
-    attrs, frame = getattr(table, "attrs", {}), as_frame(table)
+    attrs = getattr(table, "attrs", {})
+    frame = as_frame(table)
     for option in attrs.get(SCORED, ()):
         given.setdefault(option, None)
     layout = Layout(**{name: given.get(name) for name in _OF_LAYOUT}, attrs=attrs)
@@ -180,7 +185,8 @@ def _from_responses(
     items = [name for name in known.items if name in new.items]
     if not items:
         raise _none_of(known, new.items)
-    done, undone = scoring_of(new.reading), new.recoded.get("reverse", {})
+    done = scoring_of(new.reading)
+    undone = new.recoded.get("reverse", {})
     _scoring(
         known, given | {x: getattr(done, x) for x in ("key", "recode") if x in new.recoded}, items
     )
@@ -190,7 +196,8 @@ def _from_responses(
         given["reverse"] = list(undone)
 
     def answers_of(name: str) -> Answers:
-        cells, scale = new.cells_of(k := new.items.get_loc(name)), new.scales[k]
+        cells = new.cells_of(k := new.items.get_loc(name))
+        scale = new.scales[k]
         values = undone[name] - new.value[cells] if name in undone else new.value[cells]
         distinct, codes = np.unique(values, return_inverse=True)
         labels = dict(zip(scale.levels, scale.labels, strict=False))
@@ -214,7 +221,8 @@ def _from_responses(
 def _stored(answers: Answers, known: Responses, scoring: Scoring) -> tuple[Array, list[Any]]:
     """Turn an item's distinct answers into the fit's values, or NaN, and list the possible ones."""
     i = known.items.get_loc(answers.name)
-    scale, tokens = known.scales[i], list(map(token, answers.distinct))
+    scale = known.scales[i]
+    tokens = list(map(token, answers.distinct))
     if (right := scoring.of("key", answers.name)) is not None:
         options = known.reading.get("options", answers.distinct)
         possible = {*map(token, options), *right}
@@ -248,9 +256,11 @@ def _values(
         unknown = np.isnan(values)  # the fit learned nothing from this item
     elif discrete:
         nearest = levels[np.abs(values[:, None] - levels).argmin(axis=1)]
-        unknown, values = ~np.isclose(values, nearest), nearest
+        unknown = ~np.isclose(values, nearest)
+        values = nearest
     else:
-        span, possible = np.ptp(levels), [levels[0], "to", levels[-1]]
+        span = np.ptp(levels)
+        possible = [levels[0], "to", levels[-1]]
         unknown = ~((levels[0] - span <= values) & (values <= levels[-1] + span))
     if unknown.any():
         raise DataError(

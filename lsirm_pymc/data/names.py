@@ -67,10 +67,12 @@ def in_series(names: Collection[str]) -> set[str]:
 
 def companions(names: Collection[str]) -> dict[str, str]:
     """Find the names that add a word to a numbered one, as q1_time and time_q1 do to q1."""
-    numbered, found = {name.casefold(): name for name in names if stem(name)}, {}
+    numbered = {name.casefold(): name for name in names if stem(name)}
+    found = {}
     for name in numbered.values():
         for cut in re.finditer(r"[\W_]+|(?<=\d)(?=[^\W\d_])", name):
-            before, after = name[: cut.start()].casefold(), name[cut.end() :].casefold()
+            before = name[: cut.start()].casefold()
+            after = name[cut.end() :].casefold()
             if before in numbered and re.search(r"[^\W\d_]{2}", after):
                 found[name] = numbered[before]
             elif after in numbered and re.search(r"[^\W\d_]", before):

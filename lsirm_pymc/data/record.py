@@ -14,7 +14,8 @@ def _plain(values: Any) -> list[Any]:
 
 def record_of(table: Table, scoring: Scoring, key_row: str | None) -> dict[str, Any]:
     """Record the options. `options` holds every answer that was given to a keyed item."""
-    names, named = [answers.name for answers in table.columns], scoring.named()
+    names = [answers.name for answers in table.columns]
+    named = scoring.named()
     keyed = set(named.get("key", ()))
     options = {x for answers in table.columns if answers.name in keyed for x in answers.distinct}
     missing: Any = {name: _plain(scoring.of("missing", name)) for name in named.get("missing", ())}

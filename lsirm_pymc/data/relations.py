@@ -42,13 +42,15 @@ def predicted(scores: Array, column: int, others: Array) -> Array:
 
     Each person's own product is left out of the weights, so that noise predicts nothing.
     """
-    own, rest = scores[:, column], scores[:, others[others != column]]
+    own = scores[:, column]
+    rest = scores[:, others[others != column]]
     return rest @ (own @ rest) - own * (rest**2).sum(axis=1)
 
 
 def relation(scores: Array, seen: Array, column: int, others: Array) -> float:
     """Correlate a column with its prediction, over the persons for whom it is `seen`."""
-    own, guess = scores[seen[:, column], column], predicted(scores, column, others)[seen[:, column]]
+    own = scores[seen[:, column], column]
+    guess = predicted(scores, column, others)[seen[:, column]]
     if len(own) < 3 or not own.std() or not guess.std():
         return 0.0
     return float(np.corrcoef(own, guess)[0, 1])

@@ -131,7 +131,8 @@ class Responses:
         """Give `person_notes` by what the `known` answers to the same items show of those."""
         answers, lowest, highest = np.zeros((3, len(self.persons)), "int32")
         for i in np.flatnonzero(known.item_notes == "").tolist():
-            who, value = self.person[self.cells_of(i)], self.value[self.cells_of(i)]
+            who = self.person[self.cells_of(i)]
+            value = self.value[self.cells_of(i)]
             answers[who] += 1
             lowest[who] += value <= known.levels[i][0]
             highest[who] += value >= known.levels[i][-1]

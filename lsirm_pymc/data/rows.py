@@ -16,9 +16,11 @@ from lsirm_pymc.errors import DataError, listing
 
 type Array = np.ndarray
 
-_MOST_COLUMNS, _MOST_SUSPECTS = 150, 300  # that are looked at
+_MOST_COLUMNS = 150  # that are looked at
+_MOST_SUSPECTS = 300
 _FEWEST_ROWS = 6
-_TOP, _BOTTOM = 2, 8  # rows at either end, where summaries mostly stand
+_TOP = 2  # rows at the top, and below at the bottom, where summaries mostly stand
+_BOTTOM = 8
 _MOSTLY = 0.75
 _ON_THE_SCALE = "holds each column's lowest, highest or middle value, or its number of gaps"
 
@@ -51,7 +53,8 @@ class _Numbers:
 
 def _computed(persons: Array) -> list[float]:
     """Give the statistics of a column that are seldom an answer themselves."""
-    mean, spreads = persons.mean(), [persons.var(), persons.var(ddof=1)]
+    mean = persons.mean()
+    spreads = [persons.var(), persons.var(ddof=1)]
     shares = [100 * mean, 100 * mean / (persons.max() or 1), mean / (persons.max() or 1)]
     return [mean, persons.sum(), len(persons), *shares, *spreads, *np.sqrt(spreads)]
 
@@ -66,7 +69,8 @@ class _Rows:
     """The rows of a table, with the `labels` that name them."""
 
     def __init__(self, columns: Sequence[Answers], labels: pd.Series) -> None:
-        self.labels, self.count = labels, len(labels)
+        self.labels = labels
+        self.count = len(labels)
         self.columns = [answers for answers in columns if len(answers.rows)][:_MOST_COLUMNS]
         self.numbers = [_Numbers(x, self.count) for x in self.columns if not x.is_text]
         self.answered = np.zeros(self.count, int)
@@ -104,9 +108,11 @@ class _Rows:
 
     def summarises(self, row: int, persons: Array, on_the_scale: bool = False) -> bool:
         """Tell whether a row holds one statistic of the `persons`, in most of its columns."""
-        matches, telling = [], 0
+        matches = []
+        telling = 0
         for column in self.numbers:
-            value, others = float(column.values[row]), column.values[persons].astype(float)
+            value = float(column.values[row])
+            others = column.values[persons].astype(float)
             others, gaps = others[~np.isnan(others)], np.isnan(others).sum()
             if np.isnan(value) or len(others) < 2:
                 continue
@@ -120,7 +126,8 @@ class _Rows:
 
     def holds(self, wanted: Mapping[str, set[Any]]) -> Array:
         """Mark the rows that hold a wanted token in each of these columns."""
-        hits, columns = np.zeros(self.count, int), [x for x in self.columns if x.name in wanted]
+        hits = np.zeros(self.count, int)
+        columns = [x for x in self.columns if x.name in wanted]
         for answers in columns:
             is_wanted = np.array([token(x) in wanted[answers.name] for x in answers.distinct])
             hits[answers.rows] += is_wanted[answers.codes]
@@ -143,7 +150,9 @@ class _Rows:
 
 def _summaries(rows: _Rows, suspects: Array) -> list[int]:
     """Find the rows that are computed from all persons, or from those since the last such row."""
-    persons, found, start = ~suspects, [], 0
+    persons = ~suspects
+    found = []
+    start = 0
     places = np.arange(rows.count)
     for row in np.flatnonzero(suspects)[:_MOST_SUSPECTS].tolist():
         group = persons & (start <= places) & (places < row)
@@ -171,11 +180,13 @@ def _is_word(label: Any) -> bool:
 
 def _on_the_scale_beside(rows: _Rows, summaries: list[int], persons: Array) -> list[int]:
     """Find the medians, lowest and highest values that stand in one block with other summaries."""
-    found, edge = list[int](), list(summaries)
+    found = list[int]()
+    edge = list(summaries)
     while edge:
         middle = edge.pop()
         for row in {max(middle - 1, 0), min(middle + 1, rows.count - 1)} - {*summaries, *found}:
-            label, others = rows.labels.iloc[row], persons & (np.arange(rows.count) != row)
+            label = rows.labels.iloc[row]
+            others = persons & (np.arange(rows.count) != row)
             if (_is_word(label) or pd.isna(label)) and rows.summarises(row, others, True):
                 found.append(row)
                 edge.append(row)
@@ -208,11 +219,16 @@ def not_persons(
     if len(labels) < _FEWEST_ROWS:
         return {}
     rows = _Rows(columns, labels)
-    odd, off, headers = rows.oddly_named(), rows.off_the_scale(), rows.repeated_headers()
-    suspects, is_key = odd | off | headers, rows.holds(key)
+    odd = rows.oddly_named()
+    off = rows.off_the_scale()
+    headers = rows.repeated_headers()
+    suspects = odd | off | headers
+    is_key = rows.holds(key)
     if suspects.mean() > 0.5:
         return {}
-    summaries, persons, ends = _summaries(rows, suspects), ~suspects, (0, rows.count - 1)
+    summaries = _summaries(rows, suspects)
+    persons = ~suspects
+    ends = (0, rows.count - 1)
     persons[summaries] = False
     found = dict.fromkeys(summaries, "a summary of the others")
     found |= dict.fromkeys(np.flatnonzero(headers).tolist(), "the column names again")

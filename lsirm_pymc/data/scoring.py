@@ -243,12 +243,14 @@ def _unordered(columns: list[Answers], names: list[str]) -> DataError:
 
     uses = Counter(token(value) for answers in columns for value in answers.distinct)
     apart = [x.name for x in columns if all(uses[token(value)] == 1 for value in x.distinct)]
-    remedy, left_out = "For multiple-choice options, pass key=.", []
+    remedy = "For multiple-choice options, pass key=."
+    left_out = []
     if len(apart) < len(names) / 2 and apart:
         items = [name for name in names if name not in apart]
         remedy += f" To leave out {listing(apart)}, whose labels no other has, pass {items=}."
         if shared := [answers for answers in columns if answers.name not in apart]:
-            columns, left_out = shared, apart
+            columns = shared
+            left_out = apart
     labels = proposal(columns)
     one_scale = len(labels) <= max(len(answers.distinct) for answers in columns) + 2
     if one_scale and len(columns) + len(left_out) == len(names):
@@ -267,9 +269,11 @@ def score(
 ) -> tuple[list[np.ndarray], list[Scale]]:
     """Give each item's cells as numbers, and its scale so far as it is declared."""
     spellings = {token(v): v for answers in columns if answers.is_text for v in answers.distinct}
-    scored, unordered = [], []
+    scored = []
+    unordered = []
     for answers in columns:
-        key, levels = scoring.of("key", answers.name), scoring.of("levels", answers.name)
+        key = scoring.of("key", answers.name)
+        levels = scoring.of("levels", answers.name)
         if levels is None:
             _refuse_unread(answers, persons, keyed=key is not None)
             levels = answers.order or _known_pair(answers, spellings)

@@ -235,7 +235,8 @@ def _stacked(
     check_rows: bool = True,
 ) -> Table:
     """Take apart a table with one row for each answer."""
-    labels, ids = layout.labels, frame[roles[0]]
+    labels = layout.labels
+    ids = frame[roles[0]]
     if check_rows and (excluded := _excluded(ids, layout.exclude)).any():
         return _stacked(frame[~excluded], roles, replace(layout, exclude=[]), scoring)
     if check_rows and (remarks := frame[roles[1]].isna() & ~ids.duplicated(keep=False)).any():
@@ -251,7 +252,8 @@ def _stacked(
     chosen = list(names) if layout.items is None else select(layout.items, list(names))
     order = np.lexsort((person, item))
     rows = dict(zip(names, np.split(order, np.cumsum(np.bincount(item))[:-1]), strict=True))
-    answer, meanings = frame[roles[2]], labels.get(roles[2])
+    answer = frame[roles[2]]
+    meanings = labels.get(roles[2])
     columns = {
         name: scoring.cleaned(
             Answers.of(name, answer.iloc[rows[name]], person[rows[name]], meanings)
@@ -274,7 +276,8 @@ def _stacked(
                 break
         else:
             aside[name] = "varies from answer to answer"
-    persons, names = persons.rename("person"), names.rename("item")
+    persons = persons.rename("person")
+    names = names.rename("item")
     person_info = _info(frame[described["person"]].groupby(person).first(), persons, labels)
     item_info = _info(frame[described["item"]].groupby(item).first(), names, labels)
     for name in not_items:

@@ -39,7 +39,8 @@ class _Instrument:
     """What most of the columns are like."""
 
     def __init__(self, columns: Mapping[str, Column]) -> None:
-        self.columns, names = columns, list(columns)
+        self.columns = columns
+        names = list(columns)
         self.levels = {name: np.unique(column.values) for name, column in columns.items()}
         self.series = naming.in_series(names)
         self.forms = Counter(map(naming.form, names))
@@ -64,7 +65,8 @@ class _Instrument:
         scored = [name for name in self.columns if not self._is_fine(name)]
         if len(scored) < 3:
             return set()
-        times, forms = set(), set(map(naming.form, scored))
+        times = set()
+        forms = set(map(naming.form, scored))
         for block in blocks:
             values = [self.columns[name].values for name in block]
             if all(map(self._is_fine, block)) and min(x.min() for x in values) >= 0:
@@ -91,7 +93,8 @@ class _Instrument:
         return np.mean(self.columns[name].values == self.levels[name][-1]) > 0.15
 
     def _of_numbered(self, name: str) -> _Suspicion | None:
-        form, levels = naming.form(name), self.levels[name]
+        form = naming.form(name)
+        levels = self.levels[name]
         on_the_scale = (levels[0], levels[-1]) == (self.low, self.high)
         if self.block_size[name] == 1 and self._is_fine(name):
             return _Suspicion.ALWAYS
@@ -153,7 +156,8 @@ class _Relations:
         names = list(dict.fromkeys(items + suspects[:_MOST_COMPARED]))
         self._place = {name: k for k, name in enumerate(names)}
         table = sampled_table([columns[name] for name in names])
-        self._scores, self._seen = standardised(table), ~np.isnan(table)
+        self._scores = standardised(table)
+        self._seen = ~np.isnan(table)
         self._items = np.arange(len(items))
 
     def _ceiling(self, columns: Array) -> float:
@@ -170,7 +174,8 @@ class _Relations:
     def are_strangers(self, group: list[str], suspicion: _Suspicion) -> bool:
         own = np.array([self._place[name] for name in group if name in self._place], int)
         persons = np.median(self._seen[:, own].sum(axis=0)) if len(own) else 0
-        root, typical = np.sqrt(persons), self._typical
+        root = np.sqrt(persons)
+        typical = self._typical
         if persons < _FEWEST_PERSONS or typical * root < 2.5:
             # The items themselves are too loosely related to tell.
             return suspicion is _Suspicion.UNLESS_LIKE_AN_ITEM
@@ -200,7 +205,8 @@ def find_strangers(columns: Mapping[str, Column], declared: Collection[str]) -> 
     if len(varied) < 3:
         return []
     instrument = _Instrument(varied)
-    groups, strangers = defaultdict(list), set()
+    groups = defaultdict(list)
+    strangers = set()
     for name in varied:
         suspicion = None if name in declared else instrument.suspicion(name)
         if suspicion is _Suspicion.ALWAYS:

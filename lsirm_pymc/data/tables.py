@@ -181,7 +181,8 @@ def responses(
     given = {"key": scoring.key, "recode": scoring.recode}
     recoded: dict[str, Any] = {name: {} for name, x in given.items() if x is not None and len(x)}
     for i in sorted({names.index(str(name)) for name in as_list(reverse)}):
-        before, (values[i], scales[i]) = values[i][:1], _reversed(i, values, scales)
+        before = values[i][:1]
+        (values[i], scales[i]) = _reversed(i, values, scales)
         recoded.setdefault("reverse", {})[names[i]] = float((before + values[i][:1]).sum())
     _add_meanings(parts, layout.attrs, recoded.get("reverse", {}))
 
@@ -247,7 +248,8 @@ def read_responses(
     DataError
         If the file cannot be read without guessing.
     """
-    missing, long = missing_words(options.get("missing", ())), options.get("long") is not None
+    missing = missing_words(options.get("missing", ()))
+    long = options.get("long") is not None
     return responses(read_table(path, encoding, sheet, header, missing, long), **options)
 
 

@@ -42,7 +42,8 @@ def sheet_grid(path: Path, sheet: str | None) -> pd.DataFrame:
             raise DataError(f"{path.name} is empty. Export the table again.")
         if sheet not in filled and (sheet is not None or len(filled) > 1):
             raise DataError(f"{path.name} has data in the sheets {filled}. Choose one with sheet=.")
-        rows, used = [], set[int]()
+        rows = []
+        used = set[int]()
         for cells in _filled_rows(book[sheet or filled[0]]):
             rows.append(cells)
             used.update(cells)

@@ -1,1 +1,1 @@
-"""From a model to its posterior: the search for modes, their masses, and `fit`."""
+"""From a model to its posterior."""

@@ -13,14 +13,15 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from lsirm_pymc.errors import FitWarning, warn
-from lsirm_pymc.inference import approximate
+from lsirm_pymc.inference import assemble
+from lsirm_pymc.inference.approximate import sampler as approximate
+from lsirm_pymc.inference.compile import networks  # noqa: F401
+from lsirm_pymc.inference.compile.target import Target, target_of
+from lsirm_pymc.inference.diagnosis import Diagnosis, judge
+from lsirm_pymc.inference.mcmc.convergence import RULES
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.mcmc.store import rooms
 from lsirm_pymc.inference.routes import sample_target
-from lsirm_pymc.sampling import assemble
-from lsirm_pymc.sampling.convergence import RULES
-from lsirm_pymc.sampling.diagnosis import Diagnosis, judge
-from lsirm_pymc.sampling.settings import Settings
-from lsirm_pymc.sampling.store import rooms
-from lsirm_pymc.sampling.target import Target, target_of
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n}/{total} iterations [{elapsed}]"
 
@@ -37,7 +38,8 @@ def fit_target(
     started = time.monotonic()
     with threadpool_limits(1):  # chains fill the cores, and rounding must not depend on them
         sampled = sample_target(target, settings)
-    seconds, runs = time.monotonic() - started, sampled.runs
+    seconds = time.monotonic() - started
+    runs = sampled.runs
     main, *others = runs.values()
     aligned = all([target.align(main), *(target.align(run, main) for run in others)])
     if others:

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from lsirm_pymc.inference import approximate
-from lsirm_pymc.inference.level import levelled
-from lsirm_pymc.inference.marginal import MarginalPosterior
+from lsirm_pymc.inference.approximate import sampler as approximate
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.compile.target import Target
+from lsirm_pymc.inference.evidence.curve import Curve, priors_cross
+from lsirm_pymc.inference.evidence.level import levelled
+from lsirm_pymc.inference.evidence.path import trace_curve
+from lsirm_pymc.inference.mcmc.arrangements import Fitness
+from lsirm_pymc.inference.mcmc.coordinates import ABOVE, BELOW, Limit
+from lsirm_pymc.inference.mcmc.run import sample
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.mcmc.store import Run, rooms
+from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.search import Findings, search
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.modes.weigh import Modes, approximate_modes, sample_modes
-from lsirm_pymc.sampling.coordinates import ABOVE, BELOW, Limit
-from lsirm_pymc.sampling.curve import Curve, priors_cross
-from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.modes import Fitness
-from lsirm_pymc.sampling.path import trace_curve
-from lsirm_pymc.sampling.run import sample
-from lsirm_pymc.sampling.settings import Settings
-from lsirm_pymc.sampling.store import Run, rooms
-from lsirm_pymc.sampling.target import Target
 
 _NEGLIGIBLE_SPIKE = 1e-4  # posterior mass that would not earn one draw
 _SEARCH_SHARE = 0.3  # of the time, if that is limited
@@ -56,7 +56,8 @@ def _fitness(target: Target) -> Fitness:
 def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
     """Name the modes' runs, and record the search. `alone` names the run if there is just one."""
     order = np.argsort([-mass.value for mass in modes.masses])
-    masses, runs = [modes.masses[k] for k in order], [modes.runs[k] for k in order]
+    masses = [modes.masses[k] for k in order]
+    runs = [modes.runs[k] for k in order]
     record = {"starts": findings.starts, "complete": findings.complete}
     if len(runs) == 1 and runs[0].mode.any():
         return Sampled({alone: runs[0]})  # its chains parted, so the mass is of no one mode
@@ -144,7 +145,8 @@ def _can_weigh(target: Target) -> bool:
 
 def sample_target(target: Target, settings: Settings) -> Sampled:
     """Make all the runs that a posterior takes."""
-    by_nuts, large = settings.method == "nuts", target.size > approximate.LARGE
+    by_nuts = settings.method == "nuts"
+    large = target.size > approximate.LARGE
     if target.spike_slab:
         rooms(target, settings, copies=3)
     weighable = _can_weigh(target)

@@ -1,1 +1,1 @@
-"""The likelihood with the persons integrated out."""
+"""The likelihood: as a plain graph, as a fused kernel, and with the persons integrated out."""

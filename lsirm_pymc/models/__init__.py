@@ -1,1 +1,1 @@
-"""Model factories, their priors, and simulation from them."""
+"""The zoo, the components that its models are made of, and `ItemResponse`."""

@@ -7,10 +7,10 @@ from typing import Any, Self
 import pymc as pm
 
 from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.likelihood.design import Design
-from lsirm_pymc.likelihood.families import FAMILIES
-from lsirm_pymc.likelihood.structure import Structure
-from lsirm_pymc.models.priors import Priors
+from lsirm_pymc.families import FAMILIES
+from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.structure import Structure
+from lsirm_pymc.priors import Priors
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Figures of the tables that `analysis` returns."""
+"""Figures of the tables that `stats` returns."""

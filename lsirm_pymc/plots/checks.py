@@ -8,12 +8,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lsirm_pymc.analysis.evidence import Evidence, evidence
-from lsirm_pymc.analysis.gof import GoodnessOfFit, gof
-from lsirm_pymc.analysis.pairs import Q3, q3, square
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.distances import heat_map
 from lsirm_pymc.plots.style import ACCENT, GREY, MAIN, canvas, styled
+from lsirm_pymc.stats.checks.gof import GoodnessOfFit, gof
+from lsirm_pymc.stats.checks.pairs import Q3, q3, square
+from lsirm_pymc.stats.compare.evidence import Evidence, evidence
 
 _MOST_MARKED = 80  # items, past which a dot for each flag would hide the colours
 
@@ -32,9 +32,12 @@ def plot_evidence(result: xr.DataTree | Evidence) -> Figure:
     matplotlib.figure.Figure
     """
     found = result if isinstance(result, Evidence) else evidence(result)
-    curve, grid, figure = found.curve, found.grid, canvas(6.5, 4.2)
+    curve = found.curve
+    grid = found.grid
+    figure = canvas(6.5, 4.2)
     ax = figure.add_subplot(xlabel="gamma", ylabel="log p(y | gamma) - log p(y | 0)")
-    height, margin = curve["log_likelihood"], 2 * curve["mcse"]
+    height = curve["log_likelihood"]
+    margin = 2 * curve["mcse"]
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.fill_between(
         curve["gamma"], height - margin, height + margin, color=MAIN, alpha=0.2, linewidth=0
@@ -43,7 +46,8 @@ def plot_evidence(result: xr.DataTree | Evidence) -> Figure:
     ax.scatter(grid["gamma"], grid["log_likelihood"], color=MAIN, s=14)
     # The fall past the peak is steep, and would flatten all that matters.
     peak = curve.index <= height.idxmax()
-    floor, top = min(height[peak].min(), -max(8, 0.1 * height.max())), (height + margin).max()
+    floor = min(height[peak].min(), -max(8, 0.1 * height.max()))
+    top = (height + margin).max()
     ax.set_ylim(
         max(floor, (height - margin).min()) - 0.15 * (top - floor), top + 0.1 * (top - floor)
     )
@@ -72,7 +76,8 @@ def plot_q3(result: xr.DataTree | Q3) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    found, figure = result if isinstance(result, Q3) else q3(result), canvas(8, 7)
+    found = result if isinstance(result, Q3) else q3(result)
+    figure = canvas(8, 7)
     ax = figure.add_subplot(title=f"Q3: {found.flagged_share:.1%} of the pairs are flagged")
     pairs = labelled(found.pairs)
     _pair_map(ax, pairs["q3"], pairs["flagged"], "Q3")

@@ -7,15 +7,20 @@ import pymc as pm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lsirm_pymc.analysis.classical import score_profile
-from lsirm_pymc.analysis.dimensionality import Unidimensionality, tetrachoric, unidimensionality
-from lsirm_pymc.analysis.prior import PriorPredictive, prior_predictive
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.distances import heat_map
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, styled
+from lsirm_pymc.stats.checks.prior import PriorPredictive, prior_predictive
+from lsirm_pymc.stats.classical.dimensionality import (
+    Unidimensionality,
+    tetrachoric,
+    unidimensionality,
+)
+from lsirm_pymc.stats.classical.statistics import score_profile
 
-_MOST_NAMED, _MOST_EIGENVALUES = 28, 12
+_MOST_NAMED = 28
+_MOST_EIGENVALUES = 12
 
 
 @styled
@@ -32,7 +37,8 @@ def plot_score_profile(data: Any, items: Any = None) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    table, figure = score_profile(data), canvas(7.5, 4.8)
+    table = score_profile(data)
+    figure = canvas(7.5, 4.8)
     if unknown := [name for name in items or () if name not in table]:
         raise ValueError(f"items= names {unknown}, which have no answers here.")
     table = labelled(table[list(items or table)])
@@ -88,7 +94,8 @@ def plot_unidimensionality(result: Any) -> Figure:
     matplotlib.figure.Figure
     """
     found = result if isinstance(result, Unidimensionality) else unidimensionality(result)
-    table, figure = found.eigenvalues.head(_MOST_EIGENVALUES), canvas(6.5, 4.2)
+    table = found.eigenvalues.head(_MOST_EIGENVALUES)
+    figure = canvas(6.5, 4.2)
     ax = figure.add_subplot(xlabel="number", ylabel="eigenvalue")
     ax.plot(table["upper"], ":", color=GREY, label="one trait, 95th percentile")
     ax.plot(table["simulated"], "--", color=GREY, label="one trait, mean")
@@ -115,7 +122,8 @@ def plot_prior(result: pm.Model | PriorPredictive) -> Figure:
     matplotlib.figure.Figure
     """
     found = result if isinstance(result, PriorPredictive) else prior_predictive(result, 100)
-    figure, shares = canvas(9, 4), np.linspace(0, 1, 101)
+    figure = canvas(9, 4)
+    shares = np.linspace(0, 1, 101)
     for ax, kind in zip(figure.subplots(1, 2, sharey=True), ("item", "person"), strict=True):
         observed, *drawn = np.quantile(getattr(found, f"{kind}_means"), shares, axis=1).T
         lines = ax.plot(shares, np.transpose(drawn), color=GREY, alpha=0.4, linewidth=0.6)

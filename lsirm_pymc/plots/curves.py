@@ -11,11 +11,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 from plotly.subplots import make_subplots
 
-from lsirm_pymc.analysis.curves import Curves, curves
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.interactive import plain_text
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import PALETTE, canvas, styled
+from lsirm_pymc.stats.tables.curves import Curves, curves
 
 type Panels = dict[str, dict[str, pd.DataFrame]]
 
@@ -65,10 +65,8 @@ def _panels(
 
 def _styles(panels: Panels) -> dict[str, tuple[str, str]]:
     """Give each name one colour and dash in all panels."""
-    names, dashes = (
-        dict.fromkeys(name for lines in panels.values() for name in lines),
-        list(_DASHES),
-    )
+    names = dict.fromkeys(name for lines in panels.values() for name in lines)
+    dashes = list(_DASHES)
     return {
         name: (PALETTE[k % len(PALETTE)], dashes[k // len(PALETTE) % len(dashes)])
         for k, name in enumerate(names)
@@ -105,7 +103,9 @@ def plot_curves(
     matplotlib.figure.Figure
     """
     panels, note = _panels(result, kind, overlay, options)
-    (rows, columns), styles, handles = _grid(len(panels)), _styles(panels), {}
+    (rows, columns) = _grid(len(panels))
+    styles = _styles(panels)
+    handles = {}
     figure = canvas(7.5, 4.6) if len(panels) == 1 else canvas(2.1 * columns + 1.6, 1.8 * rows + 0.9)
     tops = [max(x["upper"].max() for x in lines.values()) for lines in panels.values()]
     alike = kind != "expected" or max(tops) < 2 * min(tops)
@@ -150,14 +150,17 @@ def plot_curves_interactive(
     plotly.graph_objects.Figure
     """
     panels, note = _panels(result, kind, overlay, options)
-    (rows, columns), styles, named = _grid(len(panels)), _styles(panels), {""}
+    (rows, columns) = _grid(len(panels))
+    styles = _styles(panels)
+    named = {""}
     titles = [plain_text(short(title)) for title in panels]
     figure = make_subplots(
         rows, columns, subplot_titles=titles, x_title="theta", y_title=_LABELS[kind]
     )
     for k, lines in enumerate(panels.values()):
         for name, line in lines.items():
-            (color, dash), x = styles[name], line.index.tolist()
+            (color, dash) = styles[name]
+            x = line.index.tolist()
             common = {"legendgroup": plain_text(name), "name": plain_text(name), "mode": "lines"}
             band = go.Scatter(
                 x=x + x[::-1], y=[*line["upper"], *line["lower"][::-1]], fill="toself",

@@ -8,15 +8,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lsirm_pymc.analysis.clusters import Clusters
-from lsirm_pymc.analysis.distances import item_distances, neighbours, person_distances
-from lsirm_pymc.analysis.draws import CI_PROB, Fit
-from lsirm_pymc.analysis.map_comparison import MapComparison
-from lsirm_pymc.analysis.pairs import square
 from lsirm_pymc.data.marks import label, labelled, reversed_items
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.parameters import intervals, rows_for
 from lsirm_pymc.plots.style import GREY, MAIN, canvas, categories, marked, styled
+from lsirm_pymc.results.posterior import CI_PROB, Fit
+from lsirm_pymc.stats.checks.pairs import square
+from lsirm_pymc.stats.maps.clusters import Clusters
+from lsirm_pymc.stats.maps.comparison import MapComparison
+from lsirm_pymc.stats.maps.distances import item_distances, neighbours, person_distances
 
 _MOST_TICKS = 60
 _LOGITS = "gamma times distance (logits)"
@@ -45,7 +45,8 @@ def plot_distances(idata: xr.DataTree, items: Any = None, *, mode: int = 0) -> F
     -------
     matplotlib.figure.Figure
     """
-    pairs, figure = labelled(item_distances(idata, items, mode=mode)), canvas(9, 8)
+    pairs = labelled(item_distances(idata, items, mode=mode))
+    figure = canvas(9, 8)
     ax = figure.add_subplot()
     heat_map(ax, square(pairs["distance"], 0), _LOGITS, cmap="viridis_r")
     if pairs["indirect"].any():
@@ -67,7 +68,8 @@ def plot_together(clusters: Clusters) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    order, figure = clusters.labels.sort_values(kind="stable").index, canvas(9, 8)
+    order = clusters.labels.sort_values(kind="stable").index
+    figure = canvas(9, 8)
     heat_map(
         figure.add_subplot(),
         labelled(clusters.together.loc[order, order]),

@@ -8,10 +8,10 @@ import pandas as pd
 import plotly.graph_objects as go
 import xarray as xr
 
-from lsirm_pymc.analysis.clusters import Clusters
-from lsirm_pymc.analysis.maps import maps
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.style import GREY, MAIN, categories, is_continuous
+from lsirm_pymc.stats.maps.clusters import Clusters
+from lsirm_pymc.stats.maps.coordinates import maps
 
 _SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x", "star")
 MOST_PERSONS = 5000
@@ -77,7 +77,8 @@ def plot_map_interactive(
     (one,) = maps(
         idata, color=color, person_color=person_color, axes=axes, rotation=rotation, mode=mode
     )
-    persons, flat = one.persons, len(one.axes) == 1
+    persons = one.persons
+    flat = len(one.axes) == 1
     persons = (
         persons.sample(MOST_PERSONS, random_state=0) if len(persons) > MOST_PERSONS else persons
     )

@@ -46,7 +46,8 @@ def place_labels(
         ax.transData.transform(points[["x", "y"]].to_numpy()) * to_points, points.index
     )
     markers = np.hstack([xy - 3.5, xy + 3.5])
-    frame, taken = np.array(ax.bbox.extents) * to_points, np.empty((0, 4))
+    frame = np.array(ax.bbox.extents) * to_points
+    taken = np.empty((0, 4))
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_RINGS), 1))
     radius = np.repeat(_RINGS, len(_ANGLES))
     near = (

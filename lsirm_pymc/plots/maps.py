@@ -13,14 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
-from lsirm_pymc.analysis.clusters import Clusters
-from lsirm_pymc.analysis.draws import CI_PROB
-from lsirm_pymc.analysis.maps import Map, maps
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.labels import place_labels, short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, canvas, categories, is_continuous, styled
+from lsirm_pymc.results.posterior import CI_PROB
+from lsirm_pymc.stats.maps.clusters import Clusters
+from lsirm_pymc.stats.maps.coordinates import Map, maps
 
-MOST_LABELS, MOST_DOTS = 80, 2000
+MOST_LABELS = 80
+MOST_DOTS = 2000
 _DENSITY = LinearSegmentedColormap.from_list("persons", ["#F3F3F3", "#8F8F8F"])
 _CONTOURS: dict[float, Any] = {0.5: "-", 0.9: ":"}  # the share inside, and the line
 _STRIP = 1.0  # the height of a one-dimensional map's bands
@@ -28,7 +29,8 @@ _STRIP = 1.0  # the height of a one-dimensional map's bands
 
 def scatter(ax: Axes, table: pd.DataFrame, what: str, skip: int = 0, **style: Any) -> pd.Series:
     """Draw points, coloured if the table says so, and return the colour of each."""
-    colors, name = pd.Series(GREY, table.index), table.attrs.get("color", "")
+    colors = pd.Series(GREY, table.index)
+    name = table.attrs.get("color", "")
     if "color" in table and is_continuous(table["color"]):
         scale = colormaps["viridis" if what == "items" else "cividis"].with_extremes(bad=GREY)
         dots = ax.scatter(
@@ -126,7 +128,8 @@ def _panel(ax: Axes, one: Map, persons: str, regions: bool) -> pd.Series:
 
 def _share_limits(panels: Sequence[Axes], found: Sequence[Map]) -> None:
     corners = np.array([ax.dataLim.extents for ax in panels])
-    low, high = corners[:, :2].min(axis=0), corners[:, 2:].max(axis=0)
+    low = corners[:, :2].min(axis=0)
+    high = corners[:, 2:].max(axis=0)
     half = 0.57 * np.maximum(high - low, 0.8 * (high - low).max())
     for ax, one in zip(panels, found, strict=True):
         ax.set_xlim((low + high)[0] / 2 - half[0], (low + high)[0] / 2 + half[0])
@@ -193,11 +196,15 @@ def plot_map(
     """
     if persons not in ("auto", "dots", "density", "none"):
         raise ValueError(f"persons={persons!r} must be 'auto', 'dots', 'density' or 'none'.")
-    clusters, unclustered = color if isinstance(color, Clusters) else None, list[str]()
+    clusters = color if isinstance(color, Clusters) else None
+    unclustered = list[str]()
     if clusters and clusters.labels.nunique() == 1:
-        unclustered, color, clusters = [f"No clear clusters of {clusters.kind}s."], None, None
+        unclustered = [f"No clear clusters of {clusters.kind}s."]
+        color = None
+        clusters = None
     elif clusters and clusters.kind == "person":
-        color, person_color = None, clusters.labels
+        color = None
+        person_color = clusters.labels
     elif clusters:
         color = clusters.labels
     found = maps(
@@ -212,7 +219,8 @@ def plot_map(
 
     flat = all(len(one.axes) == 1 for one in found)
     columns = 1 if flat else min(len(found), 2)
-    rows, side = -(-len(found) // columns), 8 if len(found) == 1 else 6.8
+    rows = -(-len(found) // columns)
+    side = 8 if len(found) == 1 else 6.8
     figure = canvas(11, 4 * rows + 0.4) if flat else canvas(side * columns + 1.3, side * rows)
     panels = [figure.add_subplot(rows, columns, k + 1) for k in range(len(found))]
     colors = [_panel(ax, one, persons, regions) for ax, one in zip(panels, found, strict=True)]

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import MAIN, MARKERS, canvas, categories, styled
 
-PER_PAGE, _COLUMNS, _MOST_NAMED = 20, 4, 8
+PER_PAGE = 20
+_COLUMNS = 4
+_MOST_NAMED = 8
 
 
 @styled
@@ -19,7 +21,8 @@ def plot_panel(rows: pd.DataFrame, items: Mapping[str, pd.DataFrame]) -> Figure:
     count = -(-len(items) // columns)
     figure = canvas(max(3.4 * columns, 6.5), 3.5 * count + 0.5)
     for k, (name, table) in enumerate(items.items()):
-        row, ax = rows.loc[name], figure.add_subplot(count, columns, k + 1, aspect="equal")
+        row = rows.loc[name]
+        ax = figure.add_subplot(count, columns, k + 1, aspect="equal")
         placed = table.dropna(subset="w1")
         placed = pd.DataFrame({"x": placed["w1"], "y": placed.get("w2", 0.0)}) * row["gamma"]
         if "group" in table:

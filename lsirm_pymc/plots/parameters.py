@@ -8,12 +8,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lsirm_pymc.analysis.dif import MODERATE, Dif
-from lsirm_pymc.analysis.draws import CI_PROB
-from lsirm_pymc.analysis.tables import item_table, person_table, threshold_table
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, marked, styled
+from lsirm_pymc.results.posterior import CI_PROB
+from lsirm_pymc.stats.tables.dif import MODERATE, Dif
+from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
 
 MOST_NAMES = 120
 
@@ -91,7 +91,8 @@ def plot_thresholds(
     kind, cuts = pd.factorize(table.index.get_level_values("between"))
     figure, ax = rows_for(items, 8)
     for k, cut in enumerate(cuts):
-        color, marker = PALETTE[k % len(PALETTE)], MARKERS[k % len(MARKERS)]
+        color = PALETTE[k % len(PALETTE)]
+        marker = MARKERS[k % len(MARKERS)]
         intervals(
             ax, table[kind == k], parameter, row[kind == k], color, marker=marker, label=f" {cut}"
         )

@@ -15,7 +15,9 @@ from lsirm_pymc.plots.fonts import add_fonts_for, families, without_glyph_warnin
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
-MAIN, ACCENT, GREY = PALETTE[0], PALETTE[1], "#9A9A9A"
+MAIN = PALETTE[0]
+ACCENT = PALETTE[1]
+GREY = "#9A9A9A"
 _MOST_CATEGORIES = 12  # of numbers; more are shown on a continuous scale
 
 _SETTINGS: Any = {

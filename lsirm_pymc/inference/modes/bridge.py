@@ -9,8 +9,8 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from lsirm_pymc.inference.standardise import Standardiser
-from lsirm_pymc.kernel.quadrature import evenly_spaced
+from lsirm_pymc.inference.modes.standardise import Standardiser
+from lsirm_pymc.kernel.marginal.quadrature import evenly_spaced
 
 type Array = np.ndarray
 
@@ -29,7 +29,8 @@ def solve_bridge(own: Array, fitted: Array) -> Estimate:
     in the order drawn, and `fitted` at the fitted normal's. An own draw at -inf lies outside the
     set that is being weighed, and is left out.
     """
-    inside, possible = own[np.isfinite(own)], fitted[np.isfinite(fitted)]
+    inside = own[np.isfinite(own)]
+    possible = fitted[np.isfinite(fitted)]
     if not len(inside) or not len(possible):
         return Estimate(-math.inf, 0.0)  # the set lies elsewhere than these draws
     log_share = math.log(len(inside) / len(fitted))
@@ -48,7 +49,8 @@ def solve_bridge(own: Array, fitted: Array) -> Estimate:
     overlap = (both * (1 - both)).sum()
     if overlap < 1:
         # The two sides never meet. The integral is midway if their spreads are alike.
-        low, high = float(np.median(possible)), float(np.median(inside))
+        low = float(np.median(possible))
+        high = float(np.median(inside))
         return Estimate((low + high) / 2, max((high - low) / 10, 1.5))
     independent = max(1 / overlap - 1 / len(inside) - 1 / len(fitted), 0)
     # Half of that variance comes from the density's own draws, which are correlated.
@@ -69,7 +71,9 @@ class Bridge:
         folds: Array,
         standardisers: Sequence[Standardiser],
     ) -> None:
-        self._log_density, self._folds, self._standardisers = log_density, folds, standardisers
+        self._log_density = log_density
+        self._folds = folds
+        self._standardisers = standardisers
         self._own = np.full(folds.shape[:2], np.nan)
         self._fitted = np.empty(0)
 
@@ -89,7 +93,8 @@ class Bridge:
         unused = np.flatnonzero(np.isnan(self._own[0]))
         more = min(-(-(count - self.used) // folds), len(unused))
         at = unused[evenly_spaced(len(unused), more)]
-        points, log_normal = [], []
+        points = []
+        log_normal = []
         for fold, standardiser in zip(self._folds, self._standardisers, strict=True):
             standard = np.vstack(
                 [standardiser.to_standard(fold[at]), rng.normal(size=(more, size))]

@@ -7,14 +7,15 @@ from itertools import batched
 
 import numpy as np
 
-from lsirm_pymc.inference.local import LocalPosterior
+from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.modes.bridge import Bridge, Estimate
-from lsirm_pymc.kernel.item_side import ItemSide
-from lsirm_pymc.sampling.settings import Settings
+from lsirm_pymc.inference.modes.local import LocalPosterior
+from lsirm_pymc.kernel.marginal.item_side import ItemSide
 
 type Array = np.ndarray
 
-_FIRST_DRAWS, _MOST_DRAWS = 96, 1500  # on either side of the bridge
+_FIRST_DRAWS = 96  # on either side of the bridge
+_MOST_DRAWS = 1500
 _HOPELESS = 10.0  # an error that more draws will not mend
 _LARGE = 60_000  # cells
 _AT_ONCE = 32
@@ -35,7 +36,9 @@ class Mass:
         settings: Settings,
         least_error: float = 0.0,
     ) -> None:
-        self._local, self._allows, self._least_error = local, allows, least_error
+        self._local = local
+        self._allows = allows
+        self._least_error = least_error
         self._rng = settings.rng.spawn(1)[0]
         self._settings = replace(settings, rng=self._rng)
         settings.bar.set_description_str("Weighing modes")

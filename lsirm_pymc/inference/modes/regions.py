@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from lsirm_pymc.sampling.convergence import some_pairs
-from lsirm_pymc.sampling.items import ItemTarget
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.mcmc.convergence import some_pairs
 
 type Array = np.ndarray
 type Allows = Callable[[Array], Array]  # tells which points, along the last axis, lie in a set
@@ -14,7 +14,8 @@ type Allows = Callable[[Array], Array]  # tells which points, along the last axi
 APART = 4.0  # SDs between distinct modes
 
 _PAIRS = 600
-_SMALLEST_LOBE, _FEWEST_IN_A_LOBE = 0.04, 60
+_SMALLEST_LOBE = 0.04
+_FEWEST_IN_A_LOBE = 60
 
 
 @cache
@@ -39,9 +40,11 @@ def separation(a: Array, b: Array) -> float:
 
     The line is chosen from their first halves and measured on the second, so noise parts nothing.
     """
-    (a_first, a_second), (b_first, b_second) = np.array_split(a, 2), np.array_split(b, 2)
+    (a_first, a_second) = np.array_split(a, 2)
+    (b_first, b_second) = np.array_split(b, 2)
     line = (a_first.mean(axis=0) - b_first.mean(axis=0)) / (a.var(axis=0) + b.var(axis=0) + 1e-12)
-    a_along, b_along = a_second @ line, b_second @ line
+    a_along = a_second @ line
+    b_along = b_second @ line
     spread = np.sqrt((a_along.var() + b_along.var()) / 2) + 1e-12
     return float((a_along.mean() - b_along.mean()) / spread)
 
@@ -81,7 +84,9 @@ class Regions:
     """
 
     def __init__(self, target: ItemTarget, draws: Sequence[Array], allowed: Allows) -> None:
-        self._target, self._allowed, self._count = target, allowed, len(draws)
+        self._target = target
+        self._allowed = allowed
+        self._count = len(draws)
         if len(draws) > 1:
             found = [features(target, points) for points in draws]
             self._scale = np.sqrt(np.mean([x.var(axis=0) for x in found], axis=0)) + 1e-9

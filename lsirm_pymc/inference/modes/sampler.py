@@ -4,21 +4,21 @@ from functools import partial
 
 import numpy as np
 
-from lsirm_pymc.inference.collapsed import Reflections, collapsed_step
-from lsirm_pymc.inference.hamiltonian import NODES, Hamiltonian, held_by_persons
-from lsirm_pymc.inference.local import LocalPosterior
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.mcmc.convergence import smallest_ess
+from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Limit
+from lsirm_pymc.inference.mcmc.run import Sampler
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.mcmc.store import Run
+from lsirm_pymc.inference.mcmc.warmup import split_tune
+from lsirm_pymc.inference.modes.collapsed import Reflections, collapsed_step
+from lsirm_pymc.inference.modes.hamiltonian import NODES, Hamiltonian, held_by_persons
+from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.regions import Allows, features, lobes
 from lsirm_pymc.inference.modes.search import Candidate
 from lsirm_pymc.inference.modes.visits import Explorer
-from lsirm_pymc.kernel.nodes import FEWEST_NODES
-from lsirm_pymc.kernel.quadrature import evenly_spaced
-from lsirm_pymc.sampling.convergence import smallest_ess
-from lsirm_pymc.sampling.coordinates import Coordinates, Limit
-from lsirm_pymc.sampling.items import ItemTarget
-from lsirm_pymc.sampling.run import Sampler
-from lsirm_pymc.sampling.settings import Settings
-from lsirm_pymc.sampling.store import Run
-from lsirm_pymc.sampling.warmup import split_tune
+from lsirm_pymc.kernel.marginal.nodes import FEWEST_NODES
+from lsirm_pymc.kernel.marginal.quadrature import evenly_spaced
 
 type Array = np.ndarray
 
@@ -48,16 +48,21 @@ class _Between:
     def __init__(
         self, local: LocalPosterior, allows: Allows, start: Array, rng: np.random.Generator
     ) -> None:
-        self.local, self.rejected = local, 0
+        self.local = local
+        self.rejected = 0
         # On a small table, an iteration of NUTS is far quicker than the Python of a step.
         self._period = 4 + min(round(4e4 / len(local.posterior.target.y)), 16)
         self.reflections: Reflections | None = None
         self.hamiltonian: Hamiltonian | None = None
-        self._allows, self._last, self._rng, self._iterations = allows, start, rng, 0
+        self._allows = allows
+        self._last = start
+        self._rng = rng
+        self._iterations = 0
 
     def __call__(self, position: Array) -> Array:
         if not self._allows(position):
-            position, self.rejected = self._last, self.rejected + 1
+            position = self._last
+            self.rejected = self.rejected + 1
         self._iterations += 1
         step = partial(collapsed_step, self.local, position, rng=self._rng)
         phase = self._iterations % self._period
@@ -90,8 +95,11 @@ class ModeSampler(Sampler):
         may_part: bool,
     ) -> None:
         super().__init__(explorer.target, settings, limit, fitness=None)
-        self.explorer, self.candidate, self.local = explorer, candidate, local
-        self.region, self.may_part = region, may_part
+        self.explorer = explorer
+        self.candidate = candidate
+        self.local = local
+        self.region = region
+        self.may_part = may_part
         self._steps: dict[int, _Between] = {}
         self._learned_at = 0
 
@@ -107,7 +115,8 @@ class ModeSampler(Sampler):
 
     def warm_up(self) -> bool:
         """Learn the coordinates from Langevin draws, which are far cheaper, and tune NUTS."""
-        settings, limit = self.settings, self.limit
+        settings = self.settings
+        limit = self.limit
         starts = self.candidate.starts.copy()
         if limit:
             starts[~limit.allows(starts), limit.index] = limit.value + 0.1
@@ -188,14 +197,16 @@ class ModeSampler(Sampler):
         if needed < max(_QUICK, 2 * have):
             return
         still_slow = self._learned_at and have >= self.schedule.modes_after and needed > 4 * have
-        rng, self._learned_at = self.settings.rng, have
+        rng = self.settings.rng
+        self._learned_at = have
         self.local = LocalPosterior(self.local.posterior, self._known(), rng)
         reflections = Reflections(self.local, self.allows, rng)
         hamiltonian_pays = still_slow and self._hamiltonian_pays(have)
         if hamiltonian_pays:
             _ = self.local.posterior.compiled
         for between in self._steps.values():
-            between.local, between.reflections = self.local, reflections
+            between.local = self.local
+            between.reflections = reflections
             if between.hamiltonian:
                 between.hamiltonian.local = self.local
             elif hamiltonian_pays:

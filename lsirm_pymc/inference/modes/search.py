@@ -9,22 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.mcmc.warmup import starting_points
 from lsirm_pymc.inference.modes.regions import APART, separation
 from lsirm_pymc.inference.modes.visits import Explorer, Visit
-from lsirm_pymc.sampling.settings import Settings
-from lsirm_pymc.sampling.warmup import starting_points
 
 type Array = np.ndarray
 type Plan = Callable[[np.random.Generator], Visit]
 
 _MOST_CANDIDATES = 6
 _BATCH = 4
-_FRESH_FIRST, _MOST_STARTS = 8, 400
+_FRESH_FIRST = 8
+_MOST_STARTS = 400
 _BRIEF_STARTS = 12
 _NEWS = 10.0  # a new mode is news if its height is within this of the best
 _RIVAL = 8.0  # how near the best a rival's height is
 _CORNER = 7.0  # how far below its mode's height a visit is still typical
-_PILOT_VISITS, _MOST_TRIES = 12, 20
+_PILOT_VISITS = 12
+_MOST_TRIES = 20
 
 
 class Candidate(NamedTuple):
@@ -80,7 +82,9 @@ class _Basin:
 
 class _Search:
     def __init__(self, explorer: Explorer, settings: Settings, most: int) -> None:
-        self.explorer, self.settings, self._most = explorer, settings, most
+        self.explorer = explorer
+        self.settings = settings
+        self._most = most
         self.basins: list[_Basin] = []
         self._lines = count()
 
@@ -148,7 +152,8 @@ class _Search:
         for first, second in combinations(self.contenders(), 2):
             both_there = first.visits and second.visits
             if both_there and separation(first.features, second.features) < APART:
-                first.visits, second.visits = first.visits + second.visits, []
+                first.visits = first.visits + second.visits
+                second.visits = []
         self.basins = sorted((x for x in self.basins if x.visits), key=lambda x: -x.height)
 
     def continued(self) -> list[Plan]:
@@ -176,7 +181,8 @@ def search(explorer: Explorer, settings: Settings, brief: bool = False) -> Findi
         first = np.vstack([starting_points(explorer.target, settings), first])
     state.carry_out(state.fresh(first))
     most = _BRIEF_STARTS if brief else _MOST_STARTS
-    starts, quiet = len(first), 0
+    starts = len(first)
+    quiet = 0
 
     def is_complete() -> bool:
         return quiet >= state.patience()

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from lsirm_pymc.inference.marginal import MarginalPosterior
+from lsirm_pymc.inference.approximate.langevin import LangevinChain
+from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Limit
+from lsirm_pymc.inference.modes.marginal import MarginalPosterior
+from lsirm_pymc.inference.modes.orientation import aligned_to_mean
 from lsirm_pymc.inference.modes.regions import features
-from lsirm_pymc.inference.orientation import aligned_to_mean
-from lsirm_pymc.models.parts import mean_distance
-from lsirm_pymc.sampling.coordinates import Coordinates, Limit
-from lsirm_pymc.sampling.langevin import LangevinChain
+from lsirm_pymc.models.components.parts import mean_distance
 
 type Array = np.ndarray
 
 _DRAWS = 60
-_FALL, _WARM_UP = 50, 20  # iterations: from a random start, and after the persons are redrawn
+_FALL = 50  # iterations from a random start
+_WARM_UP = 20  # iterations after the persons are redrawn
 _NODES = 64
 _MOST_CLUSTERS = 10
 
@@ -38,7 +39,8 @@ class Explorer:
     """Makes visits to the modes that lie within a `limit`."""
 
     def __init__(self, posterior: MarginalPosterior, limit: Limit | None) -> None:
-        self.posterior, self.target = posterior, posterior.target
+        self.posterior = posterior
+        self.target = posterior.target
         answers_per_item = len(self.target.y) / len(self.target.design.fitted_items)
         # Below about this SD, the items' prior says more about one item than its answers do.
         neck = 2.5 / np.sqrt(answers_per_item)
@@ -50,13 +52,15 @@ class Explorer:
 
         That is the marginal density at their mean, times the volume that one step covers.
         """
-        target, posterior = self.target, self.posterior
+        target = self.target
+        posterior = self.posterior
         y = np.array([self.coordinates.to_sampler(x) for x in draws])
         target.view(y, "w")[:] = aligned_to_mean(target.view(y, "w"))
         log_volume = np.log(np.diff(y[:, : target.n_shared], axis=0).std(axis=0) + 1e-12).sum()
         middle = y.mean(axis=0)
         position = self.coordinates.to_target(middle)
-        side, likelihood = posterior.side(position), posterior.likelihood
+        side = posterior.side(position)
+        likelihood = posterior.likelihood
         nodes = likelihood.proposals(side, 2 * _NODES, rng).nodes(4 * _NODES, rng)
         height = likelihood.by_person(side, nodes).sum() + posterior.log_prior(position[None])[0]
         height += self.coordinates.log_jacobian(middle) + log_volume
@@ -64,8 +68,10 @@ class Explorer:
 
     def with_persons_redrawn(self, position: Array, rng: np.random.Generator) -> Array:
         """Draw the persons afresh given the items, which frees any that are stuck in a place."""
-        posterior, point = self.posterior, position[: self.target.n_shared]
-        side, likelihood = posterior.side(point), posterior.likelihood
+        posterior = self.posterior
+        point = position[: self.target.n_shared]
+        side = posterior.side(point)
+        likelihood = posterior.likelihood
         nodes = likelihood.proposals(side, _NODES, rng).nodes(_NODES, rng)
         return posterior.joined(point, likelihood.draw(side, nodes, rng))
 
@@ -95,7 +101,8 @@ class Explorer:
 
         Their slopes change places too, since in the 2PL the trait can stand in for an axis.
         """
-        target, start = self.target, visit.end.copy()
+        target = self.target
+        start = visit.end.copy()
         w = target.view(start, "w")
         slopes = target.view(start, "alpha") if "alpha" in target.shapes else np.zeros(len(w))
         bearings = w / mean_distance(w, w.shape[1])[:, None]

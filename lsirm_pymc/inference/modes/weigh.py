@@ -8,17 +8,17 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from lsirm_pymc.inference.approximate import ApproximateSampler
-from lsirm_pymc.inference.local import LocalPosterior
+from lsirm_pymc.inference.approximate.sampler import ApproximateSampler
+from lsirm_pymc.inference.mcmc.coordinates import Limit
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.mcmc.store import Run
 from lsirm_pymc.inference.modes.bridge import Estimate
+from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.mass import Mass
 from lsirm_pymc.inference.modes.regions import Allows, Regions, everywhere
 from lsirm_pymc.inference.modes.sampler import ModeSampler
 from lsirm_pymc.inference.modes.search import Candidate
 from lsirm_pymc.inference.modes.visits import Explorer
-from lsirm_pymc.sampling.coordinates import Limit
-from lsirm_pymc.sampling.settings import Settings
-from lsirm_pymc.sampling.store import Run
 
 type Array = np.ndarray
 type _Shaped = tuple[Candidate, LocalPosterior]
@@ -26,11 +26,14 @@ type _Shaped = tuple[Candidate, LocalPosterior]
 NEGLIGIBLE = 0.05  # the lightest modes are dropped while together they hold less than this
 
 _LANGEVIN_ERROR = 1.2  # what the bias of Langevin draws adds to the error of a log mass
-_ROUGH_NOISE, _FINE_NOISE = 3.0, 1.5
+_ROUGH_NOISE = 3.0
+_FINE_NOISE = 1.5
 _PRECISE = 0.4  # the error of a log mass, when modes share the posterior
 _FAILED = 4.0  # the error of a log mass that is little more than a guess
-_TRIAL_DRAWS, _FEWEST_TO_WEIGH = 200, 400  # for each chain; and of all chains
-_LIGHT, _LONGER_TRIAL_DRAWS = 0.15, 500
+_TRIAL_DRAWS = 200  # of each chain
+_FEWEST_TO_WEIGH = 400  # draws of all chains
+_LIGHT = 0.15
+_LONGER_TRIAL_DRAWS = 500
 _FLEETING = 0.03  # the share of iterations that leave a region, past which it holds no mode
 _MOST_PARTINGS = 2
 
@@ -86,7 +89,8 @@ def _dropped(masses: list[Estimate], errors: float) -> list[Estimate]:
 
 def _mass(sampler: ModeSampler, points: Array, noise: float) -> Mass:
     """Weigh a mode by its draws from NUTS or, if those are too few, by its Langevin draws."""
-    settings, draws = sampler.settings, np.concatenate(points)
+    settings = sampler.settings
+    draws = np.concatenate(points)
     if len(draws) < _FEWEST_TO_WEIGH:
         return Mass(sampler.local, sampler.allows, _ROUGH_NOISE, settings, _LANGEVIN_ERROR)
     posterior = sampler.local.posterior
@@ -115,7 +119,8 @@ class _Weighing:
     """The modes sampled so far, and the masses of those that were dropped."""
 
     def __init__(self, explorer: Explorer, limit: Limit | None) -> None:
-        self.explorer, self.limit = explorer, limit
+        self.explorer = explorer
+        self.limit = limit
         self.sampled: list[tuple[Run, Mass]] = []
         self.dropped: list[Estimate] = []
 
@@ -191,7 +196,8 @@ class _Weighing:
         return False
 
     def _finish(self, sampler: ModeSampler, parted: int) -> None:
-        run, settings = sampler.finish(), sampler.settings
+        run = sampler.finish()
+        settings = sampler.settings
         if parts := sampler.parts(run):
             posterior = self.explorer.posterior
             shaped = [(x, LocalPosterior(posterior, x.points, settings.rng)) for x in parts]
@@ -217,7 +223,8 @@ def sample_modes(
 
     Modes between which chains cross freely are joined, and one whose draws part is divided.
     """
-    weighing, allowed = _Weighing(explorer, limit), limit.allows if limit else everywhere
+    weighing = _Weighing(explorer, limit)
+    allowed = limit.allows if limit else everywhere
     weighing.sample(weighing.without_hopeless(candidates, allowed, settings), allowed, settings, 0)
     return weighing.modes(settings.deadline)
 

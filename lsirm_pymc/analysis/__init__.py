@@ -1,1 +1,0 @@
-"""Tables and checks computed from a fit."""

@@ -1,0 +1,1 @@
+"""Matrices, edge lists and graphs to a `Network`."""

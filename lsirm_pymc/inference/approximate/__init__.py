@@ -1,0 +1,1 @@
+"""Langevin dynamics, for exploring and for very large tables."""

@@ -1,0 +1,1 @@
+"""A model's posterior as a compiled function of one vector."""

@@ -1,0 +1,1 @@
+"""Whether a map is needed, and with how many axes."""

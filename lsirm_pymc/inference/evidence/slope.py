@@ -1,0 +1,135 @@
+"""The slope of log p(y | gamma) at one gamma, as a posterior mean with control variates.
+
+For any vector field f, the quantity f . grad log p + div f has posterior mean zero. Fields that
+mimic how the parameters would follow a change of gamma take most of the noise out of the slope.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import sparse
+
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.evidence.curve import prior_slope
+from lsirm_pymc.inference.mcmc.chain import Chain
+from lsirm_pymc.inference.mcmc.coordinates import FIXED, Coordinates, Limit
+from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.models.components.parts import mean_distance
+
+type Array = np.ndarray
+
+ZERO = 1e-4  # stands for gamma = 0, as the sampler works with its log
+_TUNE = 100
+_ACCEPT = 0.7
+_BATCH = 25
+
+
+def typical_residuals(target: ItemTarget, draws: Array) -> sparse.csr_array:
+    """Average each cell's d log likelihood / d eta over some draws, as persons by items."""
+    design = target.design
+    inputs = target.evaluate(draws[None], target.inputs)
+    predictor = Predictor(design, {name: x[0] for name, x in inputs.items()})
+
+    def residual(item: int, eta: Array) -> Array:
+        up, down = (
+            predictor.log_density(item, target.y[design.cells_of(item)], eta + h)
+            for h in (1e-4, -1e-4)
+        )
+        return ((up - down) / 2e-4).mean(axis=0, keepdims=True)
+
+    return sparse.csr_array(
+        (predictor.over_cells(residual)[0], (design.person, design.item)), design.data.shape
+    )
+
+
+def _map_controls(
+    target: ItemTarget, residuals: sparse.csr_array, x: Array, gradient: Array
+) -> list[Array]:
+    """Draw persons and items towards those with whom they have positive residuals."""
+    trait = "theta_raw" if "theta_raw" in target.shapes else "theta"
+    if not {trait, "z", "w"} <= set(target.shapes):
+        return []
+    (theta, d_theta), (z, d_z), (w, d_w) = (
+        (target.view(x, n), target.view(gradient, n)) for n in (trait, "z", "w")
+    )
+    theta, d_theta = (np.atleast_3d(values) for values in (theta, d_theta))
+    ndim = z.shape[-1]
+    radius = mean_distance(z, ndim)
+    outward = np.einsum("sjk,sjk->sj", z, d_z) + ndim
+
+    def between(of_persons: Array, of_items: Array) -> Array:
+        pulled = residuals @ of_items.swapaxes(0, 1).reshape(w.shape[1], -1)
+        return np.einsum("jsk,sjk->s", pulled.reshape(z.shape[1], -1, ndim), of_persons)
+
+    bearing = w / mean_distance(w, ndim)[..., None]
+    # Scaling the first field by 1 / radius gives it the divergence -z / radius ** 3.
+    damped = d_z / radius[..., None] - z / radius[..., None] ** 3
+    return [
+        between(d_z, bearing),
+        between(damped, bearing),
+        between(z / radius[..., None], d_w),
+        outward @ residuals.sum(axis=1),
+        np.einsum("sj,sjk->sk", outward, theta),
+        np.einsum("sj,sjk->sk", radius, d_theta),
+    ]
+
+
+class GridPoint:
+    """One value of gamma and the chain that runs there."""
+
+    def __init__(
+        self,
+        gamma: float,
+        coordinates: Coordinates,
+        residuals: sparse.csr_array,
+        start: Array,
+        most: int,
+        seed: int,
+    ) -> None:
+        self.gamma = gamma
+        self._residuals = residuals
+        self._target: Any = coordinates.target
+        self._limit = Limit(self._target.slices["gamma"].start, FIXED, np.log(max(gamma, ZERO)))
+        self._coordinates = replace(coordinates, limit=self._limit)
+        self._waiting: list[Array] = []
+        self._rows: list[Array] = []
+        self.chain = Chain(
+            self._coordinates, start, self._keep, _TUNE, most, seed, target_accept=_ACCEPT
+        )
+
+    def _keep(self, draw: int, x: Array) -> None:
+        self._waiting.append(x)
+        if len(self._waiting) == _BATCH:
+            self._digest()
+
+    def _digest(self) -> None:
+        """Reduce the waiting draws to the gradient in log gamma and the control variates."""
+        if not self._waiting:
+            return
+        x = np.array(self._waiting)
+        self._waiting = []
+        coordinates = self._coordinates
+        gradient = np.array([self._target.density(row)[1] for row in x])
+        others = coordinates.scalars[coordinates.scalars != self._limit.index]
+        columns = [
+            gradient[:, [self._limit.index, *others]],
+            coordinates.controls(x, gradient, coordinates.weights[:, 0]),
+            *_map_controls(self._target, self._residuals, x, gradient),
+        ]
+        self._rows.append(np.column_stack(columns))
+
+    def slope(self) -> tuple[float, float]:
+        """Estimate the slope and its Monte Carlo error."""
+        self._digest()
+        rows = np.concatenate(self._rows)
+        log_gamma = self._limit.value
+        score = (rows[:, 0] - prior_slope(self._target.description.priors, log_gamma)) / np.exp(
+            log_gamma
+        )
+        controls = rows[:, 1:]
+        weights = np.linalg.lstsq(controls - controls.mean(axis=0), score - score.mean())[0]
+        cleaned = score - controls @ weights
+        error = array_stats.mcse(cleaned[None], chain_axis=0, draw_axis=1)
+        return cleaned.mean(), float(error) * len(rows) / (len(rows) - len(weights))

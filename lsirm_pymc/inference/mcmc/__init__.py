@@ -1,0 +1,1 @@
+"""One run of NUTS chains, to convergence."""

@@ -1,0 +1,59 @@
+"""The marginal posterior near one mode, in the coordinates that suit it."""
+
+import numpy as np
+
+from lsirm_pymc.inference.modes.marginal import MarginalPosterior
+from lsirm_pymc.inference.modes.orientation import Orientation
+from lsirm_pymc.inference.modes.standardise import Layout, cross_fitted
+from lsirm_pymc.kernel.marginal.quadrature import TYPICAL, Quadrature, evenly_spaced
+
+type Array = np.ndarray
+
+_MOST_DRAWS = 4000
+_FEWEST_DRAWS = 200
+_MOST_NUMBERS = 5_000_000
+
+
+class LocalPosterior:
+    """What `draws` of one mode, one to a row and in their order, tell of its shape.
+
+    Attributes
+    ----------
+    folds : ndarray
+        The draws as wide points, by fold.
+    standardisers : list of Standardiser
+        One for each fold, fitted without it.
+    typical : list of ItemSide
+        A few of the draws.
+    """
+
+    def __init__(
+        self, posterior: MarginalPosterior, draws: Array, rng: np.random.Generator
+    ) -> None:
+        self.posterior = posterior
+        target = posterior.target
+        most = np.clip(_MOST_NUMBERS // target.n_shared, _FEWEST_DRAWS, _MOST_DRAWS)
+        wide = np.array(draws[:: -(-len(draws) // most), : target.n_shared], float)
+        if "w" in target.shapes:
+            self.orientation = Orientation(target.view(wide, "w"))
+            wide = self.widened(wide, rng)
+        self.folds, self.standardisers = cross_fitted(wide, Layout.of(target, posterior.names))
+        some = wide[evenly_spaced(len(wide), TYPICAL)]
+        self.typical = list(posterior.sides(self.narrowed(some)[0]))
+        self.quadrature = Quadrature(posterior.likelihood, self.typical, rng)
+
+    def widened(self, points: Array, rng: np.random.Generator) -> Array:
+        """Align points, and make them wide."""
+        wide = points.copy()
+        w = self.posterior.target.view(wide, "w")
+        w[:] = self.orientation.widened(w, rng)
+        return wide
+
+    def narrowed(self, wide: Array) -> tuple[Array, Array]:
+        """Give the aligned point of each wide one, and the log of the factor on its density."""
+        if "w" not in self.posterior.target.shapes:
+            return wide, np.zeros(len(wide))
+        points = wide.copy()
+        w = self.posterior.target.view(points, "w")
+        w[:], log_factor = self.orientation.narrowed(w)
+        return points, log_factor

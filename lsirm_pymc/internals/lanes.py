@@ -1,0 +1,249 @@
+"""A Numba type for eight or sixteen numbers that the processor handles at once.
+
+Code written with `Lanes` reads like scalar arithmetic and always compiles to vector instructions,
+whatever the width of the machine's registers. The functions here work only inside compiled code.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin, models, register_model
+
+WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+
+type Lanes = Any
+
+inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overload]
+    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+class LanesType(types.Type):
+    """`WIDTH` floats of one precision."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+
+
+class _Emitter:
+    """LLVM instructions on vectors of one precision."""
+
+    def __init__(self, context: Any, builder: Any, kind: LanesType) -> None:
+        self.context = context
+        self.builder = builder
+        self.kind = kind
+        self.bits = kind.dtype.bitwidth
+        self.floats = context.get_value_type(kind)
+        self.integers = ir.VectorType(ir.IntType(self.bits), WIDTH)
+        self.mantissa, self.bias = (23, 127) if self.bits == 32 else (52, 1023)
+
+    def number(self, value: float) -> Any:
+        return ir.Constant(self.floats, [float(value)] * WIDTH)
+
+    def integer(self, value: int) -> Any:
+        return ir.Constant(self.integers, [value] * WIDTH)
+
+    def argument(self, value: Any, kind: Any) -> Any:
+        """Spread a scalar over the lanes; leave a vector as it is."""
+        if isinstance(kind, LanesType):
+            return value
+        scalar = self.context.cast(self.builder, value, kind, self.kind.dtype)
+        first = self.builder.insert_element(self.number(0), scalar, ir.IntType(32)(0))
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None)
+        return self.builder.shuffle_vector(first, first, zeros)
+
+    def call(self, name: str, *values: Any) -> Any:
+        kind = ir.FunctionType(self.floats, [self.floats] * len(values))
+        function = cgutils.get_or_insert_function(
+            self.builder.module, kind, f"llvm.{name}.v{WIDTH}f{self.bits}"
+        )
+        return self.builder.call(function, values)
+
+    def address(self, array: Any, kind: Any, row: Any) -> Any:
+        data = self.context.make_array(kind)(self.context, self.builder, array).data
+        start = self.builder.gep(data, [self.builder.mul(row, row.type(WIDTH))])
+        return self.builder.bitcast(start, self.floats.as_pointer())
+
+
+def _declare(function: Any, result: Callable[..., Any]) -> None:
+    """Tell Numba the type that `function` returns, given its arguments' types."""
+
+    class Template(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            kind = result(*arguments)
+            return None if kind is None else signature(kind, *map(types.unliteral, arguments))
+
+    infer_global(function, types.Function(Template))
+
+
+def _first_lanes(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
+
+
+def _lanewise(function: Any, emit: Callable[..., Any], *signatures: tuple[Any, ...]) -> None:
+    """Define `function` lane by lane, for arguments that are lanes or scalars."""
+
+    def lower(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
+        emitter = _Emitter(context, builder, call.return_type)
+        return emit(emitter, *map(emitter.argument, values, call.args))
+
+    _declare(function, _first_lanes)
+    for kinds in signatures or [(types.VarArg(types.Any),)]:
+        lower_builtin(function, *kinds)(lower)
+
+
+def _primitive(emit: Callable[..., Any]) -> Any:
+    """Turn a function that emits instructions into one that compiled code can call."""
+
+    def function(*arguments: Any) -> None:
+        raise TypeError(f"{emit.__name__} works only in compiled code")
+
+    function.__name__ = emit.__name__
+    function.__doc__ = emit.__doc__
+    _lanewise(function, emit)
+    return function
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda e, a, b: getattr(e.builder, instruction)(a, b, flags=("contract",))
+
+
+for _instruction, _operators in {
+    "fadd": (operator.add, operator.iadd),
+    "fsub": (operator.sub, operator.isub),
+    "fmul": (operator.mul, operator.imul),
+    "fdiv": (operator.truediv,),
+}.items():
+    for _operator in _operators:
+        _lanewise(
+            _operator,
+            _arithmetic(_instruction),
+            (LanesType, LanesType),
+            (LanesType, types.Number),
+            (types.Number, LanesType),
+        )
+_lanewise(operator.neg, lambda e, a: e.builder.fneg(a), (LanesType,))
+_lanewise(abs, lambda e, a: e.call("fabs", a), (LanesType,))
+
+
+@_primitive
+def fill(e: _Emitter, like: Lanes, value: Lanes) -> Lanes:
+    """Spread `value` over lanes of the precision of `like`."""
+    return value
+
+
+@_primitive
+def sqrt(e: _Emitter, x: Lanes) -> Lanes:
+    """Take square roots."""
+    return e.call("sqrt", x)
+
+
+@_primitive
+def if_above(e: _Emitter, a: Lanes, b: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+    """Choose `yes` where a > b, and `no` elsewhere, which includes where `a` is NaN."""
+    return e.builder.select(e.builder.fcmp_ordered(">", a, b), yes, no)
+
+
+@_primitive
+def if_equal(e: _Emitter, a: Lanes, b: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+    """Choose `yes` where a == b, and `no` elsewhere, which includes where `a` is NaN."""
+    return e.builder.select(e.builder.fcmp_ordered("==", a, b), yes, no)
+
+
+@_primitive
+def decay(e: _Emitter, x: Lanes) -> Lanes:
+    """Compute exp(-x) for x >= 0, as a power of two times a Taylor polynomial."""
+    b = e.builder
+    # The cap keeps products of the result clear of subnormal numbers, which are slow.
+    cap, degree = (e.number(50), 6) if e.bits == 32 else (e.number(500), 12)
+    x = b.select(b.fcmp_ordered("<", cap, x), cap, x)
+    # Adding 1.5 * 2**mantissa rounds to a whole number and leaves it in the lowest bits.
+    rounder = e.number(1.5 * 2**e.mantissa + e.bias)
+    shifted = e.call("fmuladd", x, e.number(-1 / math.log(2)), rounder)
+    rest = e.call("fmuladd", b.fsub(shifted, rounder), e.number(-math.log(2)), b.fneg(x))
+    # Even and odd powers are summed apart, which halves the chain of dependent steps.
+    square = b.fmul(rest, rest)
+    halves = []
+    for powers in (range(degree, -1, -2), range(degree - 1, 0, -2)):
+        total, *lower = (e.number(1 / math.factorial(power)) for power in powers)
+        for coefficient in lower:
+            total = e.call("fmuladd", total, square, coefficient)
+        halves.append(total)
+    power = b.shl(b.bitcast(shifted, e.integers), e.integer(e.mantissa))
+    return b.fmul(e.call("fmuladd", halves[1], rest, halves[0]), b.bitcast(power, e.floats))
+
+
+@_primitive
+def exponent(e: _Emitter, x: Lanes) -> Lanes:
+    """Compute floor(log2(x)) for positive x."""
+    stored = e.builder.lshr(e.builder.bitcast(x, e.integers), e.integer(e.mantissa))
+    return e.builder.sitofp(e.builder.sub(stored, e.integer(e.bias)), e.floats)
+
+
+@_primitive
+def significand(e: _Emitter, x: Lanes) -> Lanes:
+    """Compute x / 2 ** exponent(x) for positive x."""
+    digits = e.builder.and_(e.builder.bitcast(x, e.integers), e.integer(2**e.mantissa - 1))
+    return e.builder.bitcast(e.builder.or_(digits, e.integer(e.bias << e.mantissa)), e.floats)
+
+
+def load(array: np.ndarray, row: int) -> Lanes:
+    """Read one row of a C-contiguous array whose last axis has `WIDTH` entries."""
+    raise TypeError("load works only in compiled code")
+
+
+def store(array: np.ndarray, row: int, value: Lanes) -> None:
+    """Write one row of a C-contiguous array whose last axis has `WIDTH` entries."""
+    raise TypeError("store works only in compiled code")
+
+
+_declare(load, lambda array, row: LanesType(array.dtype))
+_declare(store, lambda array, row, value: types.none)
+
+
+@lower_builtin(load, types.Array, types.Integer)
+def _load(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
+    emitter = _Emitter(context, builder, call.return_type)
+    address = emitter.address(values[0], call.args[0], values[1])
+    return builder.load(address, align=4, typ=emitter.floats)
+
+
+@lower_builtin(store, types.Array, types.Integer, LanesType)
+def _store(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
+    address = _Emitter(context, builder, call.args[2]).address(values[0], call.args[0], values[1])
+    builder.store(values[2], address, align=4)
+    return context.get_dummy_value()
+
+
+@inlined
+def add_to(array: np.ndarray | None, row: int, value: Lanes) -> None:
+    """Add `value` to one row. Without an array, the compiler drops the work behind `value`."""
+    if array is not None:
+        store(array, row, load(array, row) + value)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """Take logs of positive numbers, to single precision, by the series of 2 artanh."""
+    middle = math.sqrt(2)
+    ratio = (significand(x) - middle) / (significand(x) + middle)
+    square = ratio * ratio
+    series = 1.0 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7)))
+    return math.log(2) * (exponent(x) + 0.5) + 2.0 * ratio * series

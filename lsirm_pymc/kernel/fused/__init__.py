@@ -1,0 +1,1 @@
+"""The log likelihood and all its gradients in one compiled pass."""

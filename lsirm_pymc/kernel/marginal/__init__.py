@@ -1,0 +1,1 @@
+"""The likelihood with the persons integrated out."""

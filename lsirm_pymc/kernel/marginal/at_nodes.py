@@ -1,0 +1,174 @@
+"""One family's log likelihood at every node of every person, and its weighted gradient.
+
+At a node x, whose last `ndim` coordinates are the position z, a cell has the predictor
+
+    eta = offset + x . slopes_i - gamma ||z - w_i||.
+
+The offset is the item's, or with covariates the cell's own. The lanes run over nodes, so gaps in
+the table cost nothing.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.extending import overload
+
+from lsirm_pymc.families import FAMILIES
+from lsirm_pymc.internals.lanes import (
+    WIDTH,
+    add_to,
+    exponent,
+    fill,
+    load,
+    log,
+    significand,
+    sqrt,
+    store,
+)
+from lsirm_pymc.kernel.fused.op import source_version
+from lsirm_pymc.kernel.plain import TINY
+
+type Array = np.ndarray
+
+_LOG_2 = math.log(2)
+
+
+def _cell(family, y, eta, own, first, last, gradient):  # type: ignore[no-untyped-def]
+    """Call the `cell` of the family with this name. Numba can cache code that holds only names."""
+    raise TypeError("_cell works only in compiled code")
+
+
+@overload(_cell, prefer_literal=True, jit_options={"forceinline": True})
+def _cell_of_family(family, y, eta, own, first, last, gradient):  # type: ignore[no-untyped-def]
+    cell = FAMILIES[family.literal_value].cell
+    return lambda family, y, eta, own, first, last, gradient: cell(
+        y, eta, own, first, last, gradient
+    )
+
+
+def _item_term(family, own, counts, gradient):  # type: ignore[no-untyped-def]
+    """Call the `item_term` of the family with this name."""
+    raise TypeError("_item_term works only in compiled code")
+
+
+@overload(_item_term, prefer_literal=True)
+def _item_term_of_family(family, own, counts, gradient):  # type: ignore[no-untyped-def]
+    item_term = FAMILIES[family.literal_value].item_term
+    return lambda family, own, counts, gradient: item_term(own, counts, gradient)
+
+
+class Cells(NamedTuple):
+    """The answers of some persons to one family's items, sorted by person."""
+
+    start: Array  # each person's first cell, then the end of the last person's
+    item: Array
+    slot: Array  # where each cell's offset lies
+    y: Array
+    own_start: Array  # where each item's own parameters begin
+
+
+class Parameters(NamedTuple):
+    """The predictor's parts and the family's own parameters, or else their gradients."""
+
+    offset: Array
+    slopes: Array
+    gamma: Array
+    w: Array
+    own: Array
+
+
+@cache
+def sweep(family: str, size: int, linear: int, ndim: int, gradient: bool) -> Callable[..., Any]:
+    """Compile a pass over nodes of `size` coordinates, of which the first `linear` have slopes.
+
+    Without `gradient` it adds each node's log likelihood to `by_node`, leaving out the terms that
+    are free of eta. With it, `by_node` holds weights, and it adds the weighted gradients to `sums`,
+    lane by lane.
+    """
+    first_axis = size - ndim
+    version = source_version()
+
+    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+    def run(
+        x: Array, by_node: Array, cells: Cells, given: Parameters, sums: Any, scratch: Array
+    ) -> int:
+        blocks = by_node.shape[1] // WIDTH
+        zero = fill(load(scratch, 0), 0.0)
+        gamma = given.gamma[0]
+        for j in range(len(by_node)):
+            for block in range(blocks):
+                row = j * size * blocks + block  # of the first coordinate; the next is `blocks` on
+                total = zero
+                product = zero + 1.0
+                for c in range(np.uint64(cells.start[j]), np.uint64(cells.start[j + 1])):
+                    i = np.uint64(cells.item[c])
+                    eta = fill(zero, given.offset[np.uint64(cells.slot[c])])
+                    for k in range(linear):
+                        eta += load(x, row + k * blocks) * given.slopes[i, k]
+                    square = zero + TINY
+                    for k in range(ndim):
+                        apart = load(x, row + (first_axis + k) * blocks) - given.w[i, k]
+                        square += apart * apart
+                    distance = sqrt(square)
+                    if ndim:
+                        eta -= gamma * distance
+                    y = fill(zero, cells.y[c])
+                    first = cells.own_start[i]
+                    last = cells.own_start[i + np.uint64(1)]
+
+                    if not gradient:
+                        term, factor, _ = _cell(family, y, eta, given.own, first, last, None)
+                        total += term
+                        product *= factor
+                        if c % np.uint64(8) == 0:
+                            total -= _LOG_2 * exponent(product)
+                            product = significand(product)
+                        continue
+
+                    weight = load(by_node, j * blocks + block)
+                    slope = weight * _cell(family, y, eta, given.own, first, last, scratch)[2]
+                    for k in range(first, last):
+                        add_to(sums.own, k, weight * load(scratch, k))
+                        store(scratch, k, zero)
+                    add_to(sums.offset, np.int64(cells.slot[c]), slope)
+                    for k in range(linear):
+                        along = slope * load(x, row + k * blocks)
+                        add_to(sums.slopes, np.int64(i) * linear + k, along)
+                    pull = gamma * slope / distance
+                    for k in range(ndim):
+                        apart = load(x, row + (first_axis + k) * blocks) - given.w[i, k]
+                        add_to(sums.w, np.int64(i) * ndim + k, pull * apart)
+                    add_to(sums.gamma, 0, -slope * distance)
+                if not gradient:
+                    add_to(by_node, j * blocks + block, total - log(product))
+        return version  # part of Numba's cache key, which otherwise ignores the families' source
+
+    return run
+
+
+@cache
+def item_terms(family: str) -> Callable[..., Any]:
+    """Compile the terms that are free of eta: what one of each count adds, and the gradient."""
+    version = source_version()
+
+    @njit(cache=True, nogil=True, error_model="numpy")
+    def run(own: Array, start: Array, counts: Array) -> tuple[Array, Array, int]:
+        each = np.zeros(len(own))
+        gradient = np.zeros(len(own))
+        single = np.zeros(len(own))
+        unused = np.zeros(len(own))
+        for i in range(len(start) - 1):
+            at = slice(start[i], start[i + 1])
+            for k in range(at.start, at.stop):
+                single[k] = 1
+                each[k] = _item_term(family, own[at], single[at], unused[at])
+                single[k] = 0
+            if at.stop > at.start:
+                _item_term(family, own[at], counts[at], gradient[at])
+        return each, gradient, version
+
+    return run

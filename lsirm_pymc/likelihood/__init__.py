@@ -1,1 +1,0 @@
-"""Response families, as a readable graph and as a fused kernel."""

@@ -1,0 +1,1 @@
+"""A formula's text, read against the tables of persons and items."""

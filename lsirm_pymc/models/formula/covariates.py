@@ -1,0 +1,190 @@
+"""Columns of a formula, each the product of a number for the person and one for the item.
+
+formulaic parses the terms and codes each factor, on the table of persons or of items that holds it.
+No table of all cells is ever made.
+"""
+
+import re
+import warnings
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelSpec
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor, Term
+
+from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.models.formula.expressions import checked
+
+type Array = np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column. A side on which it does not vary has no name and the value 1.
+
+    `scale` is a typical change in it: 1 for an indicator, and two SDs for a number.
+    """
+
+    name: str = ""
+    person_name: str = ""
+    item_name: str = ""
+    person: Any = 1.0
+    item: Any = 1.0
+    scale: float = 1.0
+    order: int = 0
+
+    def __mul__(self, other: Self) -> "Column":
+        names = (
+            ":".join(filter(None, (getattr(self, side), getattr(other, side))))
+            for side in ("name", "person_name", "item_name")
+        )
+        values = self.person * other.person, self.item * other.item, self.scale * other.scale
+        return Column(*names, *values, self.order + other.order)  # type: ignore[call-arg, arg-type]
+
+
+def relevel(values: pd.Series, reference: Any) -> pd.Series:
+    """Make one level the reference."""
+    values = values.astype("category")
+    if reference not in values.cat.categories and len(values.cat.categories) > 1:
+        raise DataError(
+            f"{values.name!r} has no level {reference!r}; it has {listing(values.cat.categories)}."
+        )
+    others = [level for level in values.cat.categories if level != reference]
+    return values.cat.set_categories([reference, *others])
+
+
+def _names_in(factor: Any) -> list[str]:
+    """List the columns that a factor reads."""
+    return list(checked(factor).columns.values())
+
+
+def typical_change(values: Array) -> float:
+    """Give an indicator's step, or two SDs of a number."""
+    distinct = np.unique(values)
+    if np.isin(distinct, (-1, 0, 1)).all():
+        return 1.0
+    return float(np.ptp(values) if len(distinct) == 2 else 2 * values.std())
+
+
+class Covariates:
+    """The tables that a formula reads. `new_persons` are coded as the others, and follow them."""
+
+    def __init__(
+        self, persons: pd.DataFrame, items: pd.DataFrame, new_persons: pd.DataFrame | None = None
+    ) -> None:
+        self.tables = {"person": persons, "item": items}
+        self.new_persons = new_persons
+        self.fitted = len(persons)
+        self.rows = self.fitted + (0 if new_persons is None else len(new_persons))
+
+    def side_of(self, name: str) -> str:
+        """Tell whether a column describes persons or items."""
+        sides = [side for side, table in self.tables.items() if name in table]
+        if len(sides) == 2:
+            raise DataError(f"Both person_info and item_info have a column {name!r}. Rename one.")
+        if not sides:
+            persons, items = (listing(table.columns, 20) for table in self.tables.values())
+            raise DataError(
+                f"The formula names {name!r}, which describes neither persons ({persons}) nor "
+                f"items ({items}). Add it with person_info= or item_info=; what varies from answer "
+                "to answer goes in through extra=."
+            )
+        return sides[0]
+
+    def frames(self, side: str, names: list[str]) -> list[pd.DataFrame]:
+        """Give these columns for those who are fitted, and then for any new persons."""
+        frames = [self.tables[side][names]]
+        if side == "person" and self.new_persons is not None:
+            if absent := [name for name in names if name not in self.new_persons]:
+                raise DataError(f"The new persons lack {listing(absent)}. Add it to person_info=.")
+            frames.append(self.new_persons[names])
+        for frame, name in product(frames, names):
+            if (gaps := frame[name].isna()).any():
+                raise DataError(
+                    f"{name!r} is missing for {gaps.sum()} {side}s: {listing(frame.index[gaps])}. "
+                    "Fill it in, give the gaps a level of their own, or leave them out."
+                )
+        return [frame.apply(_without_unused) for frame in frames]
+
+    def _coded(self, factor: Any, contrasts: bool) -> list[Column]:
+        code, renamed = checked(factor)
+        names = list(renamed.values())
+        sides = {self.side_of(name) for name in names}
+        if len(sides) != 1:
+            raise DataError(
+                f"{factor.expr!r} must read columns of persons or of items, not both or neither. "
+                "Write an interaction as a:b."
+            )
+        (side,) = sides
+        first, *new = (x.set_axis(list(renamed), axis=1) for x in self.frames(side, names))
+        # The term is built, and not parsed, so that the checked code is the code that runs.
+        terms = [Term([Factor("1", eval_method="literal")])] * contrasts
+        terms.append(Term([Factor(code, eval_method="python")]))
+        spec = ModelSpec(Formula(terms), na_action="ignore")
+        context = {
+            "relevel": lambda x, reference: relevel(x.rename(renamed.get(x.name)), reference)
+        }
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("error", DataMismatchWarning)
+                coded = spec.get_model_matrix(first, context=context)
+                more = [coded.model_spec.get_model_matrix(x, context=context) for x in new]
+        except (FormulaicError, DataMismatchWarning) as error:
+            told = re.sub(r"column_\d+", lambda match: renamed.get(match[0], match[0]), str(error))
+            raise DataError(f"{factor.expr!r} cannot be computed: {told}") from error
+
+        columns = []
+        for label in coded.columns[int(contrasts) :]:
+            values = np.concatenate([x[label].to_numpy(float) for x in (coded, *more)])
+            if not np.isfinite(values).all():
+                raise DataError(f"{factor.expr!r} is not finite for every {side}. Check its input.")
+            level = re.sub(r"^\[[A-Z]\.", "[", label.removeprefix(code))
+            is_coded = re.match(r"(C|relevel)\(column_0[,)]", code)
+            name = (names[0] if is_coded else factor.expr) + level
+            fields: dict[str, Any] = {f"{side}_name": name, side: values}
+            scale = typical_change(values[: len(first)])
+            columns.append(Column(name, **fields, scale=scale, order=1))
+        if not columns or not all(np.ptp(getattr(x, side)[: len(first)]) for x in columns):
+            raise DataError(
+                f"{factor.expr!r} is the same for all {side}s, or names a level that none has. "
+                "Check it, or leave it out of the formula."
+            )
+        return columns
+
+    def columns(self, text: str) -> tuple[bool, list[Column]]:
+        """Tell whether the terms in `text` have an intercept, and give their other columns.
+
+        As in R, a factor is coded by contrasts when the term without it is in the model too.
+        """
+        try:
+            terms: Any = list(Formula(text))
+        except (FormulaicError, SyntaxError) as error:
+            raise DataError(
+                f"The formula cannot be read at {text.strip()!r}: {str(error).splitlines()[0]}"
+            ) from error
+        factors = [[f for f in term.factors if f.eval_method.value != "literal"] for term in terms]
+        present = {frozenset(f.expr for f in term) for term in factors}
+        intercept = frozenset() in present
+        columns = []
+        for term in filter(None, factors):
+            codings = []
+            for factor in term:
+                rest = [other for other in term if other is not factor]
+                # Every model has an effect of each item.
+                by_item = [_names_in(other) for other in rest] == [["item"]]
+                known = by_item or frozenset(other.expr for other in rest) in present
+                codings.append(self._coded(factor, known))
+            columns += [reduce(Column.__mul__, parts) for parts in product(*codings)]
+            if len(term) == 1 and (np.sum([x.person * x.item for x in codings[0]], 0) == 1).all():
+                present.add(frozenset())
+        return intercept, columns
+
+
+def _without_unused(column: pd.Series) -> pd.Series:
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return column.cat.remove_unused_categories() if categorical else column

@@ -1,0 +1,309 @@
+"""A formula's terms, as sparse linear maps from their coefficients to the predictor's inputs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.kernel.structure import Structure
+from lsirm_pymc.models.formula.covariates import Column, Covariates
+
+type Array = np.ndarray
+
+INTERCEPT = Column("Intercept")
+# (terms | group) or (terms || group), where the terms may hold calls.
+_VARYING = re.compile(r"\(((?:[^()|]|\((?:[^()|]|\([^()|]*\))*\))*)(\|\|?)([^()|]+)\)")
+
+
+def _is_person(group: str) -> bool:
+    return group.strip(" `") in ("person", "id")
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The group of each person or item. One unnamed level stands for no grouping."""
+
+    codes: Array
+    levels: Sequence[str] = ("",)
+
+
+@dataclass(eq=False)
+class Term:
+    """Columns whose coefficients vary over groups; the fixed effects are a term with one group.
+
+    `maps` turns the flattened (group, column) coefficients into a part of each input.
+    """
+
+    group: str
+    columns: list[Column]
+    persons: Grouping
+    items: Grouping
+    correlated: bool = False
+    with_beta: bool = False  # whether beta is the term's intercept
+    testlets: bool = False  # whether each group of items has SDs of its own
+    maps: dict[str, sparse.coo_array] = field(default_factory=dict)
+
+    @property
+    def levels(self) -> list[str]:
+        """The names of the groups."""
+        pairs = ((a, b) for a in self.persons.levels for b in self.items.levels)
+        return [":".join(filter(None, pair)) for pair in pairs]
+
+
+class Terms:
+    """A model's traits and formula, read against its data.
+
+    With `new_persons`, what is given by person is given for those in place of the data's own.
+    """
+
+    def __init__(
+        self,
+        data: Responses,
+        formula: str | None,
+        traits: Sequence[str] | None,
+        new_persons: pd.DataFrame | None = None,
+    ) -> None:
+        items = data.item_info.assign(item=pd.Categorical(data.items, data.items))
+        self.traits: list[Column] = []
+        self.correlated_traits = True
+        self.varying = list[Term]()
+        if traits:
+            items["trait"] = pd.Categorical(traits, list(dict.fromkeys(traits)))
+            marks = pd.get_dummies(items["trait"], dtype=float)
+            self.traits = [Column(name, "", name, item=x.to_numpy()) for name, x in marks.items()]
+        self._tables = Covariates(data.person_info, items, new_persons)
+        self._ids = data.persons if new_persons is None else data.persons.append(new_persons.index)
+        self._ungrouped = (
+            Grouping(np.zeros(self._tables.rows, int)),
+            Grouping(np.zeros(len(items), int)),
+        )
+        self._shown = slice(None) if new_persons is None else slice(len(data.persons), None)
+        self.person_covariates: dict[str, Array] = {}
+        self.item_covariates: dict[str, Array] = {}
+
+        text = re.sub(r"^[^~]*~", "", formula or "").strip() or "1"
+        varying = _VARYING.findall(text)
+        self._general = any(x.strip() == "1" and _is_person(group) for x, _, group in varying)
+        if self._general and traits:
+            raise DataError(
+                "(1 | person) asks for a general trait beside those of traits=. Leave it out for "
+                "correlated traits, or leave out traits= and write "
+                "(1 | person) + (0 + COLUMN || person)."
+            )
+        if any("|" in term and term.strip() != "|" for term in _VARYING.sub("|", text).split("+")):
+            raise DataError(
+                f"In the formula {formula!r}, write what varies as (terms | group), joined to the "
+                "rest by +."
+            )
+        for expression, bar, group in varying:
+            self._add_varying(expression, group.strip(), bar == "|")
+        intercept, columns = self._tables.columns(_VARYING.sub("1", text))
+        if not intercept:
+            raise DataError("The model always has an intercept. Take 0 or -1 out of the formula.")
+        self.fixed = Term("", columns, *self._ungrouped)
+        self._map_all()
+
+    def _grouping(self, side: str, names: list[str]) -> Grouping:
+        if not names:
+            return self._ungrouped[side == "item"]
+        if _is_person(names[0]):
+            labels = self._ids.map(str)
+            fitted = self._tables.fitted
+        else:
+            frames = self._tables.frames(side, names)
+            labels = pd.concat(frames).astype(str).agg(":".join, axis=1)
+            fitted = len(frames[0])
+        codes, levels = pd.factorize(labels)
+        if (codes[fitted:] > codes[:fitted].max()).any():
+            raise DataError(
+                f"The fit has no effect for {':'.join(names)} "
+                f"{listing(levels[codes[:fitted].max() + 1 :])}. Fit these persons with the others."
+            )
+        if len(levels) < 2:
+            raise DataError(f"{':'.join(names)} has a single level, so nothing can vary by it.")
+        return Grouping(codes, list(levels))
+
+    def _add_varying(self, expression: str, group: str, correlated: bool) -> None:
+        intercept, columns = self._tables.columns(expression)
+        names = [name.strip(" `") for name in group.split(":")]
+        by = {"person": list[str](), "item": list[str]()}
+        for name in names:
+            by["person" if _is_person(name) else self._tables.side_of(name)].append(name)
+        for side, own in (("person", {"person", "id"}), ("item", {"item"})):
+            stuck = [
+                x.name for x in columns if not (x.item_name if side == "person" else x.person_name)
+            ]
+            if own & set(names) and stuck:
+                raise DataError(
+                    f"{listing(stuck)} is constant within each {side}, so its effect cannot vary "
+                    f"by {side}. Take it out of ({expression.strip()} | {group})."
+                )
+        if _is_person(group):
+            return self._set_traits([INTERCEPT] * intercept + columns, correlated)
+        with_beta = names == ["item"]
+        if with_beta and not intercept:
+            # One effect for each level says the same as beta and contrasts.
+            contrasts = self._tables.columns(re.sub(r"\b0\s*\+|-\s*1\b", "", expression))[1]
+            with_beta = len(contrasts) < len(columns)
+            columns = contrasts
+        if names != ["item"]:
+            columns = [INTERCEPT] * intercept + columns
+        if columns:
+            label = re.sub(r"\W", "_", "_".join(names))
+            label += "_2" * any(term.group == label for term in self.varying)
+            persons, items = (self._grouping(side, by[side]) for side in by)
+            testlets = any(map(_is_person, names)) and bool(by["item"])
+            self.varying.append(
+                Term(label, columns, persons, items, correlated, with_beta and correlated, testlets)
+            )
+
+    def _set_traits(self, columns: list[Column], correlated: bool) -> None:
+        if columns == [INTERCEPT]:
+            return
+        if self.traits:
+            raise DataError("Give person effects once: with traits=, or with one (... | person).")
+        if wrong := [x.name for x in columns if x.person_name]:
+            raise DataError(f"(... | person) takes properties of items, and not {listing(wrong)}.")
+        if columns[0] is not INTERCEPT:
+            if (np.sum([x.item for x in columns], axis=0) == 1).all() and not self._general:
+                columns = [
+                    replace(x, name=re.sub(r"[^:\[]*\[(.*?)\]", r"\1", x.name)) for x in columns
+                ]
+            elif correlated and len(columns) > 1:
+                raise DataError(
+                    f"The effects of {listing(x.name for x in columns)} by person cannot correlate "
+                    "with each other and not with the general trait. Write || to make all "
+                    "independent; or, without (1 | person), give each item one trait."
+                )
+            else:
+                columns = [INTERCEPT, *columns]
+                correlated = False
+        self.traits = columns
+        self.correlated_traits = correlated
+
+    def _map_all(self) -> None:
+        terms = [self.fixed, *self.varying]
+        entries = [self._entries(term) for term in terms]
+        n_items = len(self._ungrouped[1].codes)
+        shapes = {
+            "theta": (self._tables.rows, 1),
+            "beta": (n_items, 1),
+            "item_effects": (n_items, len(self.person_covariates)),
+            "person_effects": (self._tables.rows, len(self.item_covariates)),
+        }
+        for term, found in zip(terms, entries, strict=True):
+            for name, parts in found.items():
+                rows, width = shapes[name]
+                row = np.concatenate([np.arange(rows) * width + slot for slot, _, _ in parts])
+                index, weight = (
+                    np.concatenate([np.broadcast_to(part[k], rows) for part in parts])
+                    for k in (1, 2)
+                )
+                size = rows * width, len(term.levels) * len(term.columns)
+                matrix = sparse.csr_array((weight, (row, index)), size)
+                matrix.eliminate_zeros()
+                if name in ("theta", "person_effects"):
+                    matrix = matrix[width * (self._shown.start or 0) :]
+                term.maps[name] = matrix.tocoo()
+
+    def _entries(self, term: Term) -> dict[str, list[tuple[int, Array, Array]]]:
+        """For each input, list (its column, each row's coefficient, each row's weight)."""
+        found = defaultdict(list)
+        persons = term.persons
+        items = term.items
+        width = len(term.columns)
+        n_person = len(persons.levels)
+        n_item = len(items.levels)
+        fixed = term is self.fixed
+
+        def slot(table: dict[str, Array], name: str, level: str, values: Array) -> int:
+            key = ":".join(filter(None, (name, level and f"{term.group}[{level}]")))
+            table.setdefault(key, values)
+            return list(table).index(key)
+
+        for k, x in enumerate(term.columns):
+            by_person = persons.codes * n_item * width + k
+            by_item = items.codes * width + k
+            if not x.item_name and n_item == 1:
+                found["theta"].append((0, by_person, x.person - fixed * self.mean(x)))
+                continue
+            if fixed or (not x.person_name and n_person == 1):
+                # beta is the easiness for the average person.
+                average = self._person_mean(x.person) * x.item
+                found["beta"].append((0, by_item, average - fixed * self.mean(x)))
+            if not x.person_name and n_person == 1:
+                continue
+            for g, level in enumerate(persons.levels if n_person <= n_item else ()):
+                values = (persons.codes == g) * x.person
+                at = slot(
+                    self.person_covariates, x.person_name, level, values - self._person_mean(values)
+                )
+                found["item_effects"].append((at, by_item + g * n_item * width, x.item))
+            for g, level in enumerate(items.levels if n_person > n_item else ()):
+                at = slot(self.item_covariates, x.item_name, level, (items.codes == g) * x.item)
+                found["person_effects"].append((at, by_person + g * width, x.person))
+        return found
+
+    @property
+    def whole_traits(self) -> Array:
+        """Mark the traits that are a whole ability, and not a slope on an item property."""
+        return np.array(
+            [x is INTERCEPT or self.traits[0] is not INTERCEPT for x in self.traits] or [True]
+        )
+
+    def _person_mean(self, values: Array | float) -> float:
+        return float(np.mean(np.atleast_1d(values)[: self._tables.fitted]))
+
+    def mean(self, column: Column) -> float:
+        """Average a column over all persons and items."""
+        return self._person_mean(column.person) * float(np.mean(column.item))
+
+    def standardiser(self) -> Array:
+        """Give the matrix that turns coefficients of like size into the fixed effects.
+
+        Each interaction is taken net of the terms below it, so that the prior of a main effect is
+        on its average, wherever the covariates have their zeros.
+        """
+        columns = self.fixed.columns
+        gram = np.ones((len(columns) + 1,) * 2)
+        for side, grouping in zip(("person", "item"), self._ungrouped, strict=True):
+            table = np.array(
+                [getattr(x, side) * np.ones(len(grouping.codes)) for x in (INTERCEPT, *columns)]
+            )
+            gram *= table @ table.T / table.shape[1]
+        covariance = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
+        spread = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
+        correlation = covariance / np.outer(spread, spread)
+        matrix = np.eye(len(columns))
+        if np.linalg.eigvalsh(correlation)[0] < 1e-10:
+            tied = np.abs(np.linalg.eigh(correlation)[1][:, 0]) > 1e-3
+            raise DataError(
+                f"The effects of {listing(columns[k].name for k in np.flatnonzero(tied))} "
+                "cannot be told apart. Leave one out, and give each interaction its main effects."
+            )
+        order = np.array([x.order for x in columns])
+        for k in np.unique(order)[1:]:
+            lower = order < k
+            own = order == k
+            slopes = np.linalg.solve(
+                correlation[np.ix_(lower, lower)], correlation[np.ix_(lower, own)]
+            )
+            matrix[np.ix_(lower, own)] = -slopes * spread[own] / spread[lower, None]
+        return matrix / [x.scale for x in columns]
+
+    def structure(self, inner: bool) -> Structure:
+        """Give the predictor's fixed tables."""
+        ones = np.ones(len(self._ungrouped[1].codes))
+        tables = (
+            [x.item * ones for x in self.traits],
+            [values[self._shown] for values in self.person_covariates.values()],
+            list(self.item_covariates.values()),
+        )
+        loadings, of_persons, of_items = (np.column_stack(x) if x else None for x in tables)
+        return Structure(loadings, of_persons, of_items, inner)

@@ -1,0 +1,1 @@
+"""The item response models, one to a module."""

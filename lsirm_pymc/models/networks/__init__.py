@@ -1,0 +1,1 @@
+"""The network models, one to a module."""

@@ -1,1 +1,0 @@
-"""What is written for people: the report, and the folder of results."""

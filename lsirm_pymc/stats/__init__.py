@@ -1,0 +1,1 @@
+"""What is computed from a fit, or from the data alone."""

@@ -1,0 +1,1 @@
+"""Predictive criteria, and the evidence for a map."""

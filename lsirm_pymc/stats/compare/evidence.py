@@ -1,0 +1,196 @@
+"""`evidence`: is the map needed?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.errors import listing
+from lsirm_pymc.inference.evidence.curve import Curve, Level
+from lsirm_pymc.inference.evidence.guessing import Guessing
+from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.results.layout import saved_analysis
+from lsirm_pymc.results.posterior import CI_PROB, Fit, interval
+
+FEWEST_PERSONS = 50
+FEWEST_ITEMS = 5
+
+
+def verdict_of(curve: Curve, design: Design) -> tuple[str, str]:
+    """Give the verdict on a curve, and the reason for it."""
+    persons = len(np.unique(design.person))
+    items = int(design.fitted.sum())
+    if persons < FEWEST_PERSONS or items < FEWEST_ITEMS:
+        return "unclear", (
+            f"a table of {persons} persons by {items} items is too small to tell; that takes at "
+            f"least {FEWEST_PERSONS} by {FEWEST_ITEMS}"
+        )
+    if len(curve.verdicts) > 1:
+        return "unclear", "the Monte Carlo error of the Bayes factor spans a cut-off"
+    (verdict,) = curve.verdicts
+    where = {"needed": "above 10", "not needed": "below 1/3", "unclear": "between 1/3 and 10"}
+    return verdict, f"the Bayes factor against gamma = 0 is {where[verdict]}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evidence:
+    """The evidence for a map.
+
+    Attributes
+    ----------
+    verdict : {"needed", "not needed", "unclear"}
+    reason : str
+    log_bayes_factor, log_bayes_factor_mcse : float
+        Of the slab against gamma = 0, in natural logs.
+    inclusion_probability, mcse : float
+        The posterior probability of the slab, and its Monte Carlo error.
+    gamma : tuple of float
+        The posterior mean of gamma and its 90% interval.
+    curve : DataFrame
+        ``log_likelihood``, which is log p(y | gamma) - log p(y | 0), and its ``mcse`` by ``gamma``.
+    grid : DataFrame
+        The same at the values of gamma where chains ran, with the ``slope`` they measured.
+    cautions : tuple of str
+        Other explanations of a map, such as reverse-keyed items.
+    meaning : str
+        What the verdict does and does not show.
+    """
+
+    verdict: str
+    reason: str
+    log_bayes_factor: float
+    log_bayes_factor_mcse: float
+    inclusion_probability: float
+    mcse: float
+    gamma: tuple[float, ...]
+    curve: pd.DataFrame
+    grid: pd.DataFrame
+    suspect_reversed: tuple[str, ...]
+    cautions: tuple[str, ...]
+    meaning: str
+
+    @property
+    def headline(self) -> str:
+        """The verdict as a sentence."""
+        if self.verdict == "unclear":
+            return f"It is unclear whether the map is needed: {self.reason}."
+        return f"The map is {self.verdict}: {self.reason}."
+
+    @property
+    def figures(self) -> list[str]:
+        """The figures behind the verdict, each with what it is."""
+        mean, lower, upper = self.gamma
+        return [
+            f"The Bayes factor is {_spelled(self.log_bayes_factor)}; its natural log is "
+            f"{self.log_bayes_factor:.1f} (Monte Carlo error {self.log_bayes_factor_mcse:.1f}).",
+            f"Gamma, the map's weight in logits, is {mean:.2f} ({CI_PROB:.0%} interval {lower:.2f} "
+            f"to {upper:.2f}).",
+            f"The inclusion probability is {self.inclusion_probability:.3f} (Monte Carlo error "
+            f"{self.mcse:.3f}). It sets a large gamma against a small one, and not against none, "
+            "so the verdict does not use it.",
+        ]
+
+    @property
+    def details(self) -> list[str]:
+        """What the verdict means, the figures behind it, and the cautions."""
+        return [*filter(None, [self.meaning]), *self.figures, *self.cautions]
+
+    def __repr__(self) -> str:
+        return "\n  ".join([self.headline, *self.details])
+
+
+def _spelled(log_factor: float) -> str:
+    """Write a Bayes factor to two digits, or as a power of ten."""
+    power = log_factor / np.log(10)
+    if abs(power) >= 6:
+        return f"about 10^{power:.0f}"
+    return np.format_float_positional(10**power, 2, fractional=False, trim="-")
+
+
+def _meaning(fit: Fit, verdict: str) -> str:
+    """Say in plain words what a needed map shows, and how guessing was ruled out."""
+    declared = fit.traits or fit.description.formula
+    told = [
+        f"That means {'the declared structure' if declared else 'one trait'} is not enough for "
+        "these answers. Several traits or testlets cause that too, and the map does not tell which."
+    ] * (verdict == "needed")
+    if saved := saved_analysis(fit.idata).get("guessing"):
+        found = Guessing(*saved)
+        gain = f"it adds {found.gain:.1f} (SE {found.se:.1f}) to the 2PL's log predictive density"
+        if found.matters:
+            told.append(f"The model allows for guessing, since {gain}.")
+        elif verdict == "needed":
+            beside = "" if found.map_gain is None else f", and a map {found.map_gain:.1f}"
+            told.append(f"Guessing does not explain it: {gain}{beside}.")
+    return " ".join(told)
+
+
+def _cautions(fit: Fit, verdict: str) -> list[str]:
+    cautions = []
+    description = fit.description
+    if suspects := fit.data.suspect_reversed:
+        cautions.append(
+            f"Probably reverse-keyed, which alone makes a map: {listing(suspects, 30)}."
+        )
+    if not description.slopes and verdict == "needed":
+        cautions.append(
+            "A 1PL map also absorbs unequal slopes; ask lsirm2pl about local dependence."
+        )
+    unchecked = "binary" in description.likelihoods and "guessing" not in saved_analysis(fit.idata)
+    if unchecked and verdict == "needed":
+        cautions.append(
+            'If answers can be guessed, that alone makes a map. Fit with guessing="estimated", or '
+            "use analyse, which tests for it."
+        )
+    return cautions
+
+
+def evidence(idata: xr.DataTree) -> Evidence:
+    """Say whether the data need a map.
+
+    The verdict is "needed" if the Bayes factor of the slab against gamma = 0 is above 10, and "not
+    needed" if it is below 1/3. It is "unclear" in between, when two Monte Carlo errors reach across
+    a cut-off, and for fewer than 50 persons or 5 items.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit of a model with ``gamma="spike_slab"``.
+
+    Returns
+    -------
+    Evidence
+    """
+    fit = Fit(idata, mode=None).exact("evidence")
+    if "evidence" not in idata.children:
+        raise ValueError(
+            "evidence needs a spike-and-slab fit, with gamma left free: "
+            'lp.fit(lp.lsirm2pl(data, gamma="spike_slab")).'
+        )
+    gamma, slope, error = (
+        np.asarray(idata["evidence"][name]) for name in ("grid", "slope", "slope_mcse")
+    )
+    level = None
+    if "level" in idata["evidence"]:
+        level = Level(*np.asarray(idata["evidence/level"]).tolist())
+    curve = Curve(gamma, slope, error, fit.description.priors, level)
+    verdict, reason = verdict_of(curve, fit.design)
+
+    def table(at: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"gamma": at, "log_likelihood": curve.at(at), "mcse": curve.error_at(at)}
+        )
+
+    return Evidence(
+        verdict,
+        reason,
+        *curve.log_bayes_factor,
+        *curve.inclusion,
+        tuple(map(float, interval(fit["gamma"], "gamma").values())),
+        table(np.linspace(0, gamma[-1], 201)),
+        table(gamma).assign(slope=slope, slope_mcse=error),
+        fit.data.suspect_reversed,
+        tuple(_cautions(fit, verdict)),
+        _meaning(fit, verdict),
+    )

@@ -1,0 +1,83 @@
+"""What an analysis leads with: the verdict, the comparison, the choice of axes, and remarks."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.inference.evidence.axes import LARGE_SHARE, MOST_AXES, Gain, chosen_ndim, is_settled
+from lsirm_pymc.results.layout import saved_analysis
+from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.stats.compare.evidence import Evidence, evidence
+from lsirm_pymc.stats.maps.slopes import slope_structure
+
+_PREDICTED = {"cell": "an answer from all the others", "person": "a new person's answers"}
+_METHODS = {"loo": "leave-one-out", "kfold": "5-fold cross-validation"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Findings:
+    """The findings in one fit. `axes` tells how their number was chosen, if it was."""
+
+    evidence: Evidence | None
+    comparison: pd.DataFrame | None
+    compared_with: str
+    compared_by: str
+    axes: str
+    remarks: list[str]
+
+    @property
+    def compared_how(self) -> str:
+        """What the comparison measures."""
+        predicted = _PREDICTED[self.compared_by]
+        method = _METHODS[self.compared_with]
+        return f"How well each model predicts {predicted} ({method})"
+
+    def __repr__(self) -> str:
+        blocks = [str(self.evidence)] if self.evidence else []
+        if self.comparison is not None:
+            table = self.comparison.round(1).to_string()
+            blocks.append(f"{self.compared_how}, best first:\n{table}")
+        if self.axes:
+            blocks.append(self.axes)
+        return "\n\n".join(blocks + self.remarks)
+
+
+def _axes_told(gains: list[Gain]) -> str:
+    ndim = chosen_ndim(gains)
+    if not gains:
+        return f"The map has {ndim} axes, as time ran out before more were tried."
+    told = [f"The map has {ndim} axes, chosen by how well it predicts new persons."]
+    for one in gains:
+        size = f"{one.share:.1%} of the map's gain" if one.is_clear else "no clear gain"
+        told.append(
+            f"Axis {one.ndim} adds {one.gain:.1f} (SE {one.se:.1f}) in log predictive density: "
+            f"{size}."
+        )
+    if any(one.is_clear and not one.is_large for one in gains):
+        told.append(f"Under {LARGE_SHARE:.0%} counts only if the next axis brings nothing.")
+    if ndim == MOST_AXES:
+        told.append(f"No more than {MOST_AXES} are tried, though more may help.")
+    if not is_settled(gains):
+        told.append("Time ran out before another was tried.")
+    return " ".join(told)
+
+
+def findings(idata: xr.DataTree) -> Findings:
+    """Read a fit's evidence and slopes, and what `analyse` left in it."""
+    found = evidence(idata) if "evidence" in idata.children else None
+    saved = saved_analysis(idata)
+    table = pd.DataFrame.from_dict(saved.get("comparison", {}), "index").rename_axis("model")
+    remarks = saved.get("remarks", [])
+    has_map = not found or found.verdict == "needed"
+    if has_map and (about_slopes := slope_structure(Fit(idata, slab=True))):
+        remarks.insert(0, about_slopes)
+    gains = saved.get("axes")
+    return Findings(
+        found,
+        table if len(table) else None,
+        saved.get("ic", "loo"),
+        saved.get("by", "cell"),
+        "" if gains is None else _axes_told([Gain(*one) for one in gains]),
+        remarks,
+    )

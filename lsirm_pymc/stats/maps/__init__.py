@@ -1,0 +1,1 @@
+"""Positions, distances, clusters and groups."""

@@ -1,0 +1,82 @@
+"""`contrast_groups`: do groups of persons lie in different places on the map?"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.results.posterior import CI_PROB, Fit, interval
+from lsirm_pymc.stats.maps.displacement import displacement
+from lsirm_pymc.stats.maps.group_means import group_means
+
+_MOST_GROUPS = 30
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GroupContrast:
+    """Mean positions of groups of persons.
+
+    Attributes
+    ----------
+    positions : DataFrame
+        Each group's size and mean position, with intervals.
+    contrasts : DataFrame
+        For each two groups, the ``shift`` between their means (gamma times distance) with its
+        interval, and the ``probability`` of the largest credible region that excludes no shift.
+    """
+
+    positions: pd.DataFrame
+    contrasts: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"{self.positions.round(2)}\n\n{self.contrasts.round(2)}"
+
+
+def contrast_groups(
+    idata: xr.DataTree, by: Any, *, ci_prob: float = CI_PROB, mode: int = 0, **sampling: Any
+) -> GroupContrast:
+    """Contrast the mean positions of groups of persons within one fit.
+
+    Each group gets its own mean of traits and position in the persons' prior. That latent
+    regression is computed from the fit's draws, in a normal approximation. It undoes the pull of
+    the common prior, and counts the sampling of persons, so it speaks of the groups' populations.
+    If the groups answered different items, whose easiness would take up a part of their difference,
+    the model is fitted again with those means.
+
+    Parameters
+    ----------
+    idata : DataTree
+    by : str or Series
+        A column of `person_info`, or each person's group.
+    ci_prob, mode
+        As for `item_table`.
+    **sampling
+        Passed to `fit`, if there is a refit.
+
+    Returns
+    -------
+    GroupContrast
+    """
+    fit = Fit.of_map(idata, mode).exact("contrast_groups")
+    labels = fit.column("person", by).iloc[fit.placed_persons]
+    members = labels.groupby(labels, observed=True).indices
+    if not 2 <= len(members) <= min(_MOST_GROUPS, labels.count() // 2):
+        raise ValueError(
+            f"by= makes {len(members)} groups of {labels.count()} persons; give from 2 to "
+            f"{_MOST_GROUPS}, with several persons in each."
+        )
+    gamma, means = group_means(fit, members, sampling)
+    positions: dict[Any, Any] = {name: {"n": len(rows)} for name, rows in members.items()}
+    for name, mean in means.items():
+        for k, axis in enumerate(mean.T):
+            positions[name] |= interval(axis, f"z{k + 1}", ci_prob)
+    contrasts = {
+        (a, b): displacement(gamma[:, None] * (means[b] - means[a]), ci_prob)
+        for a, b in combinations(means, 2)
+    }
+    return GroupContrast(
+        pd.DataFrame.from_dict(positions, "index").rename_axis("group"),
+        pd.DataFrame.from_dict(contrasts, "index").rename_axis(["group_a", "group_b"]),
+    )

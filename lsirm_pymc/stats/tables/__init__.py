@@ -1,0 +1,1 @@
+"""Parameters, curves and predictions."""

@@ -1,0 +1,168 @@
+"""Item characteristic, category and information curves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.data.marks import reversed_items, with_marks
+from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.kernel.structure import Structure
+from lsirm_pymc.results.posterior import CI_PROB, Fit, affordable, interval
+from lsirm_pymc.stats.tables.information import information_of
+
+type Array = np.ndarray
+
+_POINTS = 61  # of the default grid
+_PERSONS = 32  # in each draw's average
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Curves over theta. Each table has a posterior ``mean``, with ``lower`` and ``upper`` bands.
+
+    Attributes
+    ----------
+    expected : DataFrame
+        By item and theta: the expected answer, which for a 0/1 item is the probability of a 1.
+    categories : DataFrame
+        By item, answer and theta: the probability of each answer to a discrete item.
+    information : DataFrame
+        By item and theta: the information about theta of that item alone.
+    test_information : DataFrame
+        By trait and theta: that of the items together. It is the sum over the items, unless a place
+        on the map or a person's own effects are unknown too.
+    note : str
+        Whose curves they are.
+    """
+
+    expected: pd.DataFrame
+    categories: pd.DataFrame
+    information: pd.DataFrame
+    test_information: pd.DataFrame
+    note: str
+
+
+def _position(fit: Fit, inputs: dict[str, Array], position: Any) -> Array:
+    """Give the place on the map, in each draw, at which curves are wanted."""
+    ndim = fit.description.ndim
+    if not ndim:
+        raise ValueError(f"position= needs a map, and this is an {fit.description.name} fit.")
+    if isinstance(position, str):
+        return inputs["w"][:, fit.locate("item", [position])[0]]
+    if np.shape(position) != (ndim,):
+        raise ValueError(f"position={position!r} must be {ndim} coordinates, or an item's name.")
+    return np.tile(np.asarray(position, float), (len(inputs["w"]), 1))
+
+
+def _without_the_trait(theta: Array, structure: Structure) -> Array:
+    """Set theta to 0. Beside a general trait, the others stay, so that curves average over them."""
+    if not structure.has_general_trait:
+        return np.broadcast_to(0.0, theta.shape)
+    others = theta.copy()
+    others[..., 0] = 0
+    return others
+
+
+def curves(
+    idata: xr.DataTree,
+    items: Any = None,
+    *,
+    position: Any = None,
+    theta: Any = None,
+    ci_prob: float = CI_PROB,
+    mode: int = 0,
+) -> Curves:
+    """Compute the items' response and information curves, with credible bands.
+
+    With several traits, theta is the one that the item measures, or the general one. Effects
+    that differ from cell to cell are averaged over the persons.
+
+    Parameters
+    ----------
+    idata : DataTree
+    items : list of str, optional
+        By default all.
+    position : sequence of float, or str, optional
+        A place on the map, or the name of an item at whose place the person stands. By default
+        curves are averaged over the persons' places, and information is for an unknown place.
+    theta : array, optional
+        Where to compute them; by default within four SDs of the mean.
+    ci_prob, mode
+        As for `item_table`.
+
+    Returns
+    -------
+    Curves
+    """
+    fit = Fit(idata, mode, slab=position is not None).heeded()
+    design = fit.design
+    data = fit.data
+    chosen = (
+        design.fitted_items if items is None else fit.locate("item", np.atleast_1d(items)).tolist()
+    )
+    for item in set(chosen) - set(design.fitted_items):
+        raise ValueError(f"{data.items[item]!r} has no curve: {data.item_notes.iloc[item]}.")
+    inputs = fit.joint(affordable(len(chosen) * _POINTS * _PERSONS, 1e7, 200, 800))
+    count, persons = inputs["theta"].shape[:2]
+    if theta is None:
+        theta = 4 * inputs["theta"][:20].std() * np.linspace(-1, 1, _POINTS)
+    grid = pd.Index(np.atleast_1d(theta), float, name="theta")
+    if position is not None:
+        spot = _position(fit, inputs, position)[:, None]
+        inputs["z"] = np.broadcast_to(spot, (count, persons, spot.shape[2]))
+    some = np.random.default_rng(0).permutation(persons)[:2000]
+    inputs["theta"] = _without_the_trait(inputs["theta"], design.structure)
+    predictor = Predictor(design, inputs)
+
+    def band(draws: Array) -> pd.DataFrame:
+        columns = zip(
+            ("mean", "lower", "upper"), interval(draws, "", ci_prob).values(), strict=True
+        )
+        return pd.DataFrame(dict(columns), grid)
+
+    expected = {}
+    categories = {}
+    for item in chosen:
+        name = data.items[item]
+        rest = predictor.eta(item, some)
+        # Evenly spaced quantiles of the rest of eta stand for all the persons.
+        shares = (np.arange(_PERSONS) + 0.5) / _PERSONS if np.ptp(rest, axis=1).any() else [0.5]
+        slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((count, 1))
+        eta = (slope * grid.to_numpy())[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
+
+        def averaged(compute: Any, eta: Array = eta, item: int = item) -> Array:
+            values = compute(item, eta.reshape(count, -1))
+            return values.reshape(*eta.shape, *values.shape[2:]).mean(axis=2)
+
+        expected[name] = band(averaged(predictor.expected))
+        if design.discrete[item]:
+            chances = np.moveaxis(averaged(predictor.probabilities), -1, 0)
+            for value, draws in zip(data.levels[item], chances, strict=True):
+                categories[name, data.scales[item].label(value)] = band(draws)
+
+    information = dict[int, Array]()
+    totals = dict[str, Array]()
+    for trait in dict.fromkeys(map(fit.trait_of, chosen)):
+        own = [item for item in chosen if fit.trait_of(item) == trait]
+        alone, totals[trait] = information_of(own, design, inputs, grid.to_numpy())
+        information |= dict(zip(own, alone, strict=True))
+
+    where = "averaged over the persons' places" if position is None else f"at {position}"
+    notes = [f"Curves are {where} on the map."] * bool(fit.description.ndim)
+    if fit.description.ndim and position is None:
+        notes.append("Information is for an unknown place.")
+    notes += [f"Bands hold {ci_prob:.0%} of the posterior.", *fit.marks]
+    turned = reversed_items(data)
+    by_item = {data.items[item]: band(information[item]) for item in chosen}
+    return Curves(
+        with_marks(pd.concat(expected, names=["item"]), turned),
+        with_marks(pd.concat(categories, names=["item", "answer"]), turned)
+        if categories
+        else pd.DataFrame(),
+        with_marks(pd.concat(by_item, names=["item"]), turned),
+        pd.concat({trait: band(total) for trait, total in totals.items()}, names=["trait"]),
+        " ".join(notes),
+    )

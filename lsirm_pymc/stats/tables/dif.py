@@ -1,0 +1,165 @@
+"""`dif`: uniform differential item functioning between groups of persons."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.data.scoring import as_list, check_names
+from lsirm_pymc.data.tables import as_responses
+from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.inference.fit import fit
+from lsirm_pymc.models.formula.covariates import relevel
+from lsirm_pymc.models.irt.factories import item_model
+from lsirm_pymc.results.posterior import Fit, interval
+
+MODERATE = 0.43  # logits; one unit of the delta scale, where ETS's class B begins
+_MOST_GROUPS = 12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dif:
+    """Uniform DIF of each group against the `reference` group.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By group and item: the ``shift`` in logits by which the item is easier for that group at
+        equal ability, its interval, the ``probability`` that it is positive, and whether it is
+        ``flagged``: at least 0.43 in size, with an interval that leaves out 0.
+    impact : DataFrame
+        By group: the ``difference`` in mean theta from the reference group.
+    fit : DataTree
+    """
+
+    table: pd.DataFrame
+    impact: pd.DataFrame
+    reference: Any
+    fit: xr.DataTree
+
+    def __repr__(self) -> str:
+        shown = labelled(self.table)
+        flagged = shown[shown["flagged"]] if len(shown) > 5 else shown
+        return (
+            f"DIF against {self.reference}: {self.table['flagged'].sum()} of {len(self.table)} "
+            f"flagged.\n{flagged.round(2).to_string() if len(flagged) else ''}\n\n"
+            f"Difference in mean theta:\n{self.impact.round(2).to_string()}"
+        )
+
+
+def _shared_items(data: Responses, groups: pd.Series) -> np.ndarray:
+    """Mark, for each further group, the items that both it and the first group answered."""
+    seen = np.zeros((len(groups.cat.categories), len(data.items)), bool)
+    group = groups.cat.codes.to_numpy()[data.person]
+    has_group = group >= 0
+    seen[group[has_group], data.item[has_group]] = True
+    return seen[0] & seen[1:] & (data.item_notes == "").to_numpy()
+
+
+def _check_links(shared: np.ndarray, studied: np.ndarray, groups: pd.Index) -> None:
+    for own, group in zip(shared, groups[1:], strict=True):
+        if own.sum() < 2 or (studied.any() and not 0 < (own & studied).sum() < own.sum()):
+            raise DataError(
+                f"The groups {groups[0]!r} and {group!r} share {own.sum()} items, which leaves no "
+                "item to study or none as an anchor. Choose another reference=, or other items=."
+            )
+
+
+def dif(
+    data: Any,
+    by: str,
+    items: Any = None,
+    *,
+    reference: Any = None,
+    model: str = "irt2pl",
+    ci_prob: float = 0.95,
+    options: dict[str, Any] | None = None,
+    **sampling: Any,
+) -> Dif:
+    """Fit a model in which items may be easier for one group than for another of equal ability.
+
+    Parameters
+    ----------
+    data : Responses or DataFrame
+    by : str
+        The column of `person_info` that holds the groups.
+    items : list of str, optional
+        Test one contrast: a shift that these items share, with the others as anchors. By default
+        every item that both groups answered is screened, and the median one is the anchor.
+    reference : optional
+        The group to compare with; by default the largest.
+    model : str
+        A key of `zoo`.
+    ci_prob : float
+    options : dict, optional
+        Passed to the model's factory, such as ``family`` or ``traits``.
+    **sampling
+        Passed to `fit`.
+
+    Returns
+    -------
+    Dif
+    """
+    data = as_responses(data)
+    check_names("by", [by], data.person_info.columns, "columns of person_info")
+    sizes = data.person_info[by].astype(object).value_counts()
+    if not 2 <= len(sizes) <= _MOST_GROUPS:
+        raise DataError(
+            f"{by!r} makes {len(sizes)} groups; give from 2 to {_MOST_GROUPS}, or use formula=."
+        )
+    reference = sizes.index[0] if reference is None else reference
+    if reference not in sizes.index:
+        raise DataError(f"reference={reference!r} is not one of the groups {listing(sizes.index)}.")
+    named = [] if items is None else list(map(str, as_list(items)))
+    check_names("items", named, data.items)
+    studied = data.items.isin(named)
+    if items is not None and (studied.all() or not studied.any()):
+        raise DataError("items= must name some of the items, and leave others as anchors.")
+    groups = relevel(data.person_info[by].astype(object), reference)
+    shared = _shared_items(data, groups)
+    _check_links(shared, studied, groups.cat.categories)
+    data = replace(
+        data,
+        person_info=data.person_info.assign(**{by: groups}),
+        item_info=data.item_info.assign(studied=studied.astype(int)),
+    )
+    # With the main effect of `studied`, the group is coded by contrasts in the interaction too.
+    formula = f"`{by}` + `{by}`:C(item, contr.sum)" if items is None else f"`{by}` * studied"
+    idata = fit(item_model(model)(data, formula=formula, **options or {}), **sampling)
+
+    result = Fit(idata).exact("dif")
+    effects = result["item_effects"]
+    slopes = result["alpha"] if "alpha" in result else np.ones(effects.shape[:2])
+    tables = {}
+    impact = {}
+    for k, group in enumerate(groups.cat.categories[1:]):
+        difference = result["effect"][:, 1 + k]
+        shift = effects[..., k]
+        if items is None:
+            anchor = np.median((shift / slopes)[:, shared[k]], axis=1)
+            difference = difference + anchor
+            shift = shift - slopes * anchor[:, None]
+            shift = shift[:, shared[k]]
+        else:
+            shift = shift[:, [studied.argmax()]]
+        names = (
+            data.items[shared[k]] if items is None else [listing(data.items[studied & shared[k]])]
+        )
+        columns = interval(shift, "shift", ci_prob) | {
+            "probability": (np.sign(shift).mean(axis=0) + 1) / 2
+        }
+        tables[group] = pd.DataFrame(columns, names)
+        impact[group] = interval(difference, "difference", ci_prob)
+    table = pd.concat(tables, names=["group", "item"])
+    clear = table["shift_lower"] * table["shift_upper"] > 0
+    table["flagged"] = clear & (table["shift"].abs() >= MODERATE)
+    return Dif(
+        result.marked(table),
+        pd.DataFrame.from_dict(impact, "index").rename_axis("group"),
+        reference,
+        idata,
+    )

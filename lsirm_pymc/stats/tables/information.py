@@ -1,0 +1,75 @@
+"""Information about theta, for a person of whom nothing else is known.
+
+Answers also depend on the person's place on the map, and on any effects of their own. With those
+averaged out, each item has a score s_i, the slope in theta of its answer's log probability, whose
+variance I_i is the item's information. The unknowns make the scores covary, and the information of
+their best weighted sum is I' Cov(s)^-1 I. Without unknowns, that is the sum of the I_i.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.predictor import Predictor
+
+type Array = np.ndarray
+
+_PERSONS = 64  # who stand for all, in each draw
+_AT_ONCE = 10_000_000  # numbers
+_STEP = 1e-4
+_TINY = 1e-300
+
+
+def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tuple[Array, Array]:
+    """Give an item's information by (draw, theta), and its mean score for each of the persons."""
+    inputs = predictor.inputs
+    slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((1, 1))
+    eta = (slope * grid)[..., None] + predictor.eta(item, persons)[:, None]
+    flat = eta.reshape(len(eta), -1)
+    if not predictor.design.discrete[item]:
+        variance = 1 / predictor.information(item, flat)[:, :1] + eta.var(axis=2)
+        centred = eta - eta.mean(axis=2, keepdims=True)
+        return slope**2 / variance, (slope / variance)[..., None] * centred
+    up, down = (
+        predictor.probabilities(item, flat + step).reshape(*eta.shape, -1)
+        for step in (_STEP, -_STEP)
+    )
+    chances = (up + down) / 2
+    overall = chances.mean(axis=2) + _TINY
+    score = slope[..., None] * (up - down).mean(axis=2) / (2 * _STEP) / overall
+    return (overall * score**2).sum(axis=2), (chances @ score[..., None])[..., 0]
+
+
+def _together(alone: Array, by_person: Array) -> Array:
+    """Compute I' Cov(s)^-1 I from (..., item) and (..., item, person), by Woodbury's identity."""
+    common = by_person / np.sqrt(by_person.shape[-1])
+    own_sd = np.sqrt(np.maximum(alone - (common**2).sum(axis=-1), 1e-6 * alone + _TINY))
+    signal = alone / own_sd
+    common = common / own_sd[..., None]
+    shared = common.swapaxes(-1, -2) @ signal[..., None]
+    overlap = common.swapaxes(-1, -2) @ common + np.eye(common.shape[-1])
+    return (signal**2).sum(axis=-1) - (shared * np.linalg.solve(overlap, shared)).sum(axis=(-1, -2))
+
+
+def information_of(
+    items: Sequence[int], design: Design, inputs: Mapping[str, Array], grid: Array
+) -> tuple[Array, Array]:
+    """Give the information of each item alone, as (item, draw, theta), and of all together.
+
+    In `inputs`, the trait of which information is wanted is 0.
+    """
+    draws, n_persons = inputs["theta"].shape[:2]
+    persons = np.random.default_rng(0).permutation(n_persons)[:_PERSONS]
+    first_draw = Predictor(design, {name: x[:1] for name, x in inputs.items()})
+    if not any(np.ptp(first_draw.eta(item, persons)) for item in items):
+        persons = persons[:1]
+    size = 1 + _AT_ONCE // (len(grid) * len(persons) * (len(items) + len(persons)))
+    alone = []
+    together = []
+    for first in range(0, draws, size):
+        some = Predictor(design, {name: x[first : first + size] for name, x in inputs.items()})
+        each, by_person = zip(*(_scores(some, item, persons, grid) for item in items), strict=True)
+        alone.append(np.array(each))
+        together.append(_together(np.stack(each, axis=2), np.stack(by_person, axis=2)))
+    return np.concatenate(alone, axis=1), np.concatenate(together)

@@ -1,0 +1,1 @@
+"""Jobs that take several fits: the standard analysis, refits and surveys."""

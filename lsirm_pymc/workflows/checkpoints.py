@@ -1,0 +1,89 @@
+"""Keeping the finished steps of an analysis on disk, so that a killed one can go on from them."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.results.layout import write_responses
+
+_OF_NO_EFFECT = ("cores", "progressbar")
+_STEP = re.compile(r"\w+-[0-9a-f]{16}\.(nc|json)(\.partial)?")
+
+
+def as_key(value: Any) -> str:
+    """Write any option's value as text that differs if the value does."""
+    return value.to_csv() if isinstance(value, pd.DataFrame | pd.Series) else repr(value)
+
+
+def write_whole(path: Path, content: Any) -> None:
+    """Write bytes under another name first, so that the file is whole or absent."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        partial.write_bytes(content)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(
+            f"{path} cannot be written ({error.strerror}): it takes {len(content) / 1e6:,.1f} MB. "
+            "Free some space, or choose another folder."
+        ) from error
+    os.replace(partial, path)
+
+
+def save_fit(idata: xr.DataTree, path: Path) -> None:
+    """Save a fit by way of memory, since HDF5 crashes when the disk fills under it."""
+    write_whole(path, idata.to_netcdf(engine="h5netcdf"))
+
+
+def remove_checkpoints(folder: Path) -> None:
+    """Delete the saved steps of any analysis, and nothing else."""
+    for path in folder.iterdir():
+        if _STEP.fullmatch(path.name):
+            path.unlink()
+
+
+class Checkpoints:
+    """The steps of one analysis, which its data and options name. With no folder, none are kept."""
+
+    def __init__(
+        self, folder: str | os.PathLike[str] | None, data: Responses, options: Mapping[str, Any]
+    ) -> None:
+        self._folder = None if folder is None else Path(folder)
+        if self._folder is None:
+            return
+        counting = {name: x for name, x in options.items() if name not in _OF_NO_EFFECT}
+        text = json.dumps([version("lsirm_pymc"), sorted(counting.items())], default=as_key)
+        digest = sha256(text.encode())
+        for values in (x.values for x in write_responses(data).variables.values()):
+            digest.update(
+                repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+            )
+        self._key = digest.hexdigest()[:16]
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def fit(self, name: str, make: Callable[[], xr.DataTree]) -> xr.DataTree:
+        """Open the fit of this name, or make and save it."""
+        if self._folder is None:
+            return make()
+        path = self._folder / f"{name}-{self._key}.nc"
+        if path.exists():
+            return xr.load_datatree(path, engine="h5netcdf")
+        save_fit(idata := make(), path)
+        return idata
+
+    def value(self, name: str, make: Callable[[], Any]) -> Any:
+        """Do the same for something that JSON can hold."""
+        if self._folder is None:
+            return make()
+        path = self._folder / f"{name}-{self._key}.json"
+        if not path.exists():
+            write_whole(path, json.dumps(make()).encode())
+        return json.loads(path.read_text("utf-8"))
