@@ -14,10 +14,11 @@ from common import bfpt, in_parallel, peak_gb, quiet_fit, tdri_complete, timed
 from scipy.spatial.distance import pdist
 
 import lsirm_pymc as lp
+from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.inference.compile.items import ItemTarget
 
 
-def reading(idata: Any) -> tuple[float, np.ndarray]:
+def reading(idata: AnswerTable) -> tuple[float, np.ndarray]:
     """Give gamma and the item distances of a fit's first mode."""
     table = lp.effect_table(idata)
     return table.loc["gamma", "mean"], lp.item_distances(idata)["distance"].to_numpy()
@@ -63,7 +64,7 @@ def real() -> None:
             )
 
 
-def against_truth(simulated: Any, idata: Any) -> dict[str, float]:
+def against_truth(simulated: Any, idata: AnswerTable) -> dict[str, float]:
     """Measure errors, and how often 90% intervals cover the truth."""
     truth, posterior = simulated.truth, idata["posterior"]
     items, pairs, persons = lp.item_table(idata), lp.item_distances(idata), lp.person_draws(idata)

@@ -14,11 +14,12 @@ from common import bfpt, quiet_fit, shared
 from scipy.spatial.distance import pdist
 
 import lsirm_pymc as lp
+from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.guessing import weigh_guessing
 from lsirm_pymc.inference.evidence.path import trace_curve
 from lsirm_pymc.inference.fit import make_settings
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.compare.evidence import verdict_of
 from lsirm_pymc.stats.maps.slopes import slope_structure
 
@@ -44,9 +45,9 @@ def with_map(rng: np.random.Generator, **truth: Any) -> tuple[Any, dict[str, Any
     return quiet_fit(lp.lsirm2pl(drawn.data), int(rng.integers(2**31)), **BRIEF), drawn.truth
 
 
-def coin_and_random_items(idata: Any, rng: np.random.Generator, case: str = "") -> Outcomes:
+def coin_and_random_items(idata: AnswerTable, rng: np.random.Generator, case: str = "") -> Outcomes:
     """Contrast groups by a coin, and ask whether random items lie together."""
-    data = Fit(idata).data
+    data = ItemFit(idata).data
     coin = rng.random(len(data.persons)) < rng.choice([0.5, 0.2])
     contrast = lp.contrast_groups(idata, coin).contrasts
     items = rng.permutation(data.items)
@@ -71,7 +72,7 @@ def one_cloud(seed: int) -> Outcomes:
     w = truth["w"].copy()
     w[0] -= 1.5 * w[0] / np.linalg.norm(w[0])
     moved = lp.compare_maps(idata, with_map(rng, **items | {"w": w})[0])
-    scores = lp.score(idata, Fit(again).data, cores=1)
+    scores = lp.score(idata, ItemFit(again).data, cores=1)
     information = lp.curves(idata, theta=np.quantile(new["theta"], np.arange(0.05, 1, 0.1)))
     implied = np.mean(1 / (1 + information.test_information["mean"])) ** 0.5
     real = np.mean((scores["theta"] - new["theta"]) ** 2) ** 0.5
@@ -84,7 +85,7 @@ def one_cloud(seed: int) -> Outcomes:
         ("cluster_persons", ALARM): lp.cluster_persons(idata, draws=2).clear,
         ("compare_maps", ALARM): lp.compare_maps(idata, again).differ,
         ("compare_maps", POWER): moved.differ and moved.items["moved"].iloc[0],
-        ("slopes with structure", ALARM): slope_structure(Fit(idata)) is not None,
+        ("slopes with structure", ALARM): slope_structure(ItemFit(idata)) is not None,
         ("gof, pairs", ALARM): lp.gof(idata, draws=200).flagged_share,
         ("gamma", COVERAGE): covered(lp.effect_table(idata).loc["gamma"], "", GAMMA),
         ("item_table, alpha", COVERAGE): covered(lp.item_table(idata), "alpha", truth["alpha"]),
@@ -107,7 +108,7 @@ def clusters_and_groups(seed: int) -> Outcomes:
     )
     idata, _ = with_map(rng, w=w, z=z, theta=rng.normal(0.5 * (group - 0.4)))
     contrast = lp.contrast_groups(idata, group).contrasts
-    without = quiet_fit(lp.irt2pl(Fit(idata).data), seed, **BRIEF)
+    without = quiet_fit(lp.irt2pl(ItemFit(idata).data), seed, **BRIEF)
     pairs = lp.q3(without, draws=200).pairs["flagged"]
     return {
         ("cluster_items, spectral", POWER): lp.cluster_items(idata, draws=2).clear,
@@ -163,7 +164,7 @@ def lumps(seed: int) -> Outcomes:
     idata, _ = with_map(rng, z=z, w=w, gamma=2.5, alpha=np.where(w[:, 1] > 0, 2.5, 0.6))
     return {
         ("cluster_persons", POWER): lp.cluster_persons(idata, draws=2).clear,
-        ("slopes with structure", POWER): slope_structure(Fit(idata)) is not None,
+        ("slopes with structure", POWER): slope_structure(ItemFit(idata)) is not None,
     }
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from common import bfpt, in_parallel, quiet_fit, shared
 
 import lsirm_pymc as lp
+from lsirm_pymc.data.responses import AnswerTable
 
 # Buerkner (2021), Bayesian item response modeling in R with brms and Stan.
 RASCH = {"Intercept": -0.16, "sigma_theta": 1.39, "beta_sd": 1.20}
@@ -20,7 +21,7 @@ EXPLAINED = {
 }  # fmt: skip
 
 
-def against(idata: Any, published: dict[str, float]) -> None:
+def against(idata: AnswerTable, published: dict[str, float]) -> None:
     """Print our posterior means beside published ones."""
     ours = lp.effect_table(idata)["mean"][list(published)]
     print(pd.DataFrame({"ours": ours, "published": pd.Series(published)}).round(2))

@@ -10,7 +10,7 @@ from common import in_parallel, quiet_fit, shared
 from scipy.spatial.distance import pdist
 
 import lsirm_pymc as lp
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 
 
 def testlets(count: int) -> pd.DataFrame:
@@ -46,9 +46,9 @@ def fit_once(case: tuple[str, int]) -> dict[str, Any]:
         "seconds": round(time.process_time() - began),
         "converged": lp.diagnose(idata).ok,
         "log_mass": round(float(found["log_mass"][0]), 1),
-        "gamma": [round(float(Fit(idata, k)["gamma"].mean()), 2) for k in sampled],
+        "gamma": [round(float(ItemFit(idata, k)["gamma"].mean()), 2) for k in sampled],
         "behind": [f"{x:.1f} ({e:.1f})" for x, e in zip(behind, found["mcse"], strict=True)],
-        "distances": np.mean([pdist(w) for w in Fit(idata)["w"][::5]], axis=0),
+        "distances": np.mean([pdist(w) for w in ItemFit(idata)["w"][::5]], axis=0),
     }
 
 

@@ -13,7 +13,7 @@ from common import in_parallel, quiet_fit
 from scipy.stats import chisquare
 
 import lsirm_pymc as lp
-from lsirm_pymc.families import CHOICES
+from lsirm_pymc.families import FAMILIES
 
 REPLICATES, DRAWS, BINS = 60, 99, 5
 PRIORS = lp.Priors(beta_mean=(0, 1), beta_sd=1, sigma_theta=1, gamma=(0, 0.5), gap=(0, 0.5))
@@ -30,7 +30,7 @@ def prior_of(family: str) -> tuple[pm.Model, Any]:
     drawn = pm.draw(
         [model[name] for name in names],
         REPLICATES,
-        random_seed=CHOICES.index(family),
+        random_seed=list(FAMILIES).index(family),
         mode="FAST_COMPILE",
     )
     return model, dict(zip(names, drawn, strict=True))
@@ -58,7 +58,7 @@ def rank(case: tuple[str, int]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    ranks = in_parallel(rank, [(family, k) for family in CHOICES for k in range(REPLICATES)])
+    ranks = in_parallel(rank, [(family, k) for family in FAMILIES for k in range(REPLICATES)])
     for family, table in ranks.groupby("family", sort=False):
         for name in table.columns[1:]:
             counts = np.bincount(table[name] * BINS // (DRAWS + 1), minlength=BINS)

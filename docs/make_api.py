@@ -12,8 +12,7 @@ SECTIONS = {
     "data": "Reading data",
     "errors": "Reading data",
     "models": "Models",
-    "catalogue": "Models",
-    "priors": "Models",
+    "core": "Models",
     "families": "Models",
     "inference": "Fitting",
     "results": "Fitting",
@@ -43,10 +42,17 @@ def _markdown(docstring: str) -> str:
     text = re.sub(r":math:`(.*?)`", r"$\1$", text).replace("``", "`")
     blocks, *sections = re.split(r"\n(\w+)\n-{3,}\n", text)
     for title, body in zip(sections[::2], sections[1::2], strict=True):
-        entries = [entry.partition("\n") for entry in re.split(r"\n(?=\S)", body.strip())]
-        lines = [f"- `{head}` {' '.join(rest.split())}".strip() for head, _, rest in entries]
-        blocks += f"\n**{title}**\n\n" + (body if title == "Notes" else "\n".join(lines)) + "\n"
+        blocks += f"\n**{title}**\n\n{_section(title, body.strip())}\n"
     return blocks.strip()
+
+
+def _section(title: str, body: str) -> str:
+    if title == "Examples":
+        return f"```pycon\n{body}\n```"
+    if title in ("Notes", "References"):
+        return body
+    entries = [entry.partition("\n") for entry in re.split(r"\n(?=\S)", body)]
+    return "\n".join(f"- `{head}` {' '.join(rest.split())}".strip() for head, _, rest in entries)
 
 
 def page() -> str:

@@ -11,12 +11,15 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import lsirm_pymc as lp
+
+if TYPE_CHECKING:
+    from lsirm_pymc.data.responses import Responses
 
 _READING = (
     "person",
@@ -53,7 +56,7 @@ _FITTING = (
 )
 
 
-def _values(text: str) -> Any:
+def _values(text: str) -> object:
     """Read a comma-separated list, old=new pairs, or a list or dict as JSON or Python has it."""
     if text.lstrip().startswith(("[", "{")):
         with suppress(ValueError):
@@ -70,12 +73,12 @@ def _values(text: str) -> Any:
     )
 
 
-def _one_or_many(text: str) -> Any:
+def _one_or_many(text: str) -> object:
     values = _values(text)
     return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
-def _key(text: str) -> Any:
+def _key(text: str) -> object:
     """Read a list or pairs; anything else is a string of options, a row's id or a file."""
     listed = re.search(r"[,=]|^\s*[\[{]", text) and not os.path.isfile(text)
     return _values(text) if listed else text
@@ -102,8 +105,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, required=True, metavar="DIR", help="folder for the results"
     )
     add = parser.add_argument_group("model and sampling").add_argument
-    models = ("lsirm2pl", "lsirm1pl", "irt1pl", "irt2pl", "irt3pl", "irt4pl")
-    add("--model", choices=models, help="default: lsirm2pl")
+    add("--model", help="lsirm2pl (default), lsirm1pl, or irt1pl to irt4pl")
     add(
         "--family",
         type=_one_or_many,
@@ -160,7 +162,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=lp.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, run: Any, about: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, run: Callable[[argparse.Namespace], object], about: str
+    ) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
         added.set_defaults(run=run)
         # So that `--missing -9,99` is a value; argparse would take it for a flag.
@@ -197,7 +201,7 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def _read(arguments: argparse.Namespace) -> Any:
+def _read(arguments: argparse.Namespace) -> "Responses":
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lp.DataWarning)  # the printed summary holds every one
         data = lp.read_responses(arguments.file, **_given(arguments, _READING))
@@ -205,7 +209,7 @@ def _read(arguments: argparse.Namespace) -> Any:
     return data
 
 
-def _analyse(data: Any, arguments: argparse.Namespace, inputs: list[Path]) -> None:
+def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path]) -> None:
     from lsirm_pymc.stats.compare.findings import findings
     from lsirm_pymc.workflows.folder import files_of, write_results
     from lsirm_pymc.workflows.replacing import UNFINISHED, prepare
@@ -213,7 +217,8 @@ def _analyse(data: Any, arguments: argparse.Namespace, inputs: list[Path]) -> No
     out = arguments.out
     options = _given(arguments, _FITTING)
     prepare(out, files_of(data, arguments.model, arguments.family), inputs)
-    if any((unfinished := out / UNFINISHED).glob("*-*.nc")):
+    unfinished = out / UNFINISHED
+    if any(unfinished.glob("*-*.nc")):
         print(f"Going on from the fits in {unfinished}, if data and options are the same.\n")
     try:
         fits = lp.analyse(data, progressbar=not arguments.quiet, checkpoints=unfinished, **options)
@@ -234,7 +239,7 @@ def _fit(arguments: argparse.Namespace) -> None:
 
 
 def _example(arguments: argparse.Namespace) -> None:
-    data = lp.example().data
+    data = cast("Responses", lp.example().data)
     print(data, "  The true clusters are A1-A6, B1-B6 and C1-C6.\n", sep="\n", flush=True)
     _analyse(data, arguments, [])
 
@@ -296,7 +301,7 @@ def _give_caches_a_home() -> None:
         )
 
 
-def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
     print(f"lsirm: {message}", file=sys.stderr)
 
 

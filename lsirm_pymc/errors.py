@@ -11,6 +11,10 @@ class DataError(ValueError):
     """Input that cannot be used. The message names the culprit and the remedy."""
 
 
+class MemoryLimitError(DataError):
+    """A job that the free memory cannot hold. It may succeed elsewhere, or later."""
+
+
 class DataWarning(UserWarning):
     """Input that can be used but deserves a second look."""
 

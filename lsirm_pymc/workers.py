@@ -5,53 +5,60 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from tqdm import tqdm
 
-type Task = tuple[Any, ...]
+from lsirm_pymc.core.aliases import Seed
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+type Task = tuple[object, ...]
+type Scheduler = str | Client | None  # a Dask cluster's address, or its client
 
 _TURN = threading.Lock()
 _IN_FLIGHT = 4  # tasks for each worker of a cluster; the rest are not even made yet
 
 
-def seeds(random_seed: Any, count: int) -> list[int]:
+def seeds(random_seed: Seed, count: int) -> list[int]:
     """Give each task a seed of its own, so that results do not depend on who runs it."""
     return np.random.default_rng(random_seed).integers(2**31, size=count).tolist()
 
 
-def _alone(function: Callable[..., Any], task: Task) -> Any:
+def _alone[R](function: Callable[..., R], task: Task) -> R:
     """Let the threads of a Dask worker take turns, as PyTensor is not safe for several."""
     with _TURN:
         return function(*task)
 
 
-def _numbered(function: Callable[..., Any], number: int, task: Task) -> tuple[int, Any]:
+def _numbered[R](function: Callable[..., R], number: int, task: Task) -> tuple[int, R]:
     return number, function(*task)
 
 
-def _on_cluster(
-    function: Callable[..., Any], tasks: Iterator[Task], scheduler: Any, if_lost: Any
-) -> Iterator[tuple[int, Any]]:
+def _on_cluster[R](
+    function: Callable[..., R], tasks: Iterator[Task], scheduler: Scheduler, if_lost: R | None
+) -> Iterator[tuple[int, R]]:
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, Future, KilledWorker, as_completed
     except ImportError as error:
         raise ImportError(
             'scheduler= needs Dask. In a clone of lsirm_pymc, run: pip install ".[dask]"'
         ) from error
     with ExitStack() as stack:
-        client = scheduler
-        if not isinstance(scheduler, Client):
+        if isinstance(scheduler, Client):
+            client = scheduler
+        else:
             client = stack.enter_context(Client(scheduler, set_as_default=False))
         waiting = enumerate(tasks)
         running = as_completed(loop=client.loop)
-        numbers: dict[Any, int] = {}
+        numbers: dict[Future, int] = {}
 
         def submit() -> None:
-            room = _IN_FLIGHT * max(1, len(client.nthreads())) - len(numbers)
-            for number, task in islice(waiting, max(room, 0)):
+            free = _IN_FLIGHT * max(1, len(client.nthreads())) - len(numbers)
+            for number, task in islice(waiting, max(free, 0)):
                 # Inside a partial, the arguments are not searched for Dask's keys.
                 future = client.submit(partial(_alone, function, task), pure=False)
                 numbers[future] = number
@@ -69,13 +76,13 @@ def _on_cluster(
                 yield number, if_lost
 
 
-def as_finished(
-    function: Callable[..., Any],
+def as_finished[R](
+    function: Callable[..., R],
     tasks: Iterable[Task],
     cores: int | None = None,
-    scheduler: Any = None,
-    if_lost: Any = None,
-) -> Iterator[tuple[int, Any]]:
+    scheduler: Scheduler = None,
+    if_lost: R | None = None,
+) -> Iterator[tuple[int, R]]:
     """Call `function` with each task's arguments, and yield (its number, the result) as they end.
 
     `scheduler` is a Dask address or client. A task that keeps killing its workers there gives
@@ -93,16 +100,17 @@ def as_finished(
     return run(delayed(_numbered)(function, *pair) for pair in enumerate(chain(first, tasks)))
 
 
-def in_order(
-    function: Callable[..., Any],
+def in_order[R](
+    function: Callable[..., R],
     tasks: Iterable[Task],
     count: int,
     label: str,
     progressbar: bool,
-    **where: Any,
-) -> list[Any]:
+    cores: int | None = None,
+    scheduler: Scheduler = None,
+) -> list[R]:
     """Run `count` tasks as `as_finished` does, and list their results in the tasks' order."""
     results = dict(
-        tqdm(as_finished(function, tasks, **where), label, count, disable=not progressbar)
+        tqdm(as_finished(function, tasks, cores, scheduler), label, count, disable=not progressbar)
     )
     return [results[number] for number in range(count)]

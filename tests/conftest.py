@@ -19,6 +19,7 @@ gc.set_threshold(100_000)  # or collecting takes a tenth of the time spent compi
 threadpool_limits(1)  # there is one worker for each core already
 
 SHARED = Path(__file__).parents[2] / "shared"
+ITEM_MODEL_NAMES = ["lsirm1pl", "lsirm2pl", "irt1pl", "irt2pl", "irt3pl", "irt4pl"]
 AWKWARD = {"A2": "<b>q5</b>", "B2": "=1+1", "C2": "cost $x_{ in $"}
 
 

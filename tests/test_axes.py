@@ -12,7 +12,7 @@ from scipy.special import log_expit, logsumexp
 import lsirm_pymc as lp
 from lsirm_pymc.inference.evidence.axes import Gain, chosen_ndim, gains_by_axis, is_settled
 from lsirm_pymc.inference.fit import make_settings
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.compare.findings import findings
 from lsirm_pymc.stats.maps.slopes import shared_by_neighbours, slope_structure
 from lsirm_pymc.workflows import analyse as workflow
@@ -143,14 +143,14 @@ def test_slopes_that_follow_a_testlet_are_told(clustered, tmp_path):
     assert "slopes have taken on structure" in lp.report(idata, tmp_path / "a.html").read_text(
         "utf-8"
     )
-    assert slope_structure(Fit(clustered)) is None
+    assert slope_structure(ItemFit(clustered)) is None
 
 
 def test_a_trait_that_one_small_testlet_carries_is_told():
     rng, testlet = np.random.default_rng(3), np.arange(15) % 5
     eta = rng.normal(size=(300, 5))[:, testlet] * np.array([4, 2, 2, 2, 2])[testlet]
     table = pd.DataFrame((rng.logistic(size=eta.shape) < eta).astype(int)).add_prefix("q")
-    assert "taken on structure" in slope_structure(Fit(quick(lp.lsirm2pl(table))))
+    assert "taken on structure" in slope_structure(ItemFit(quick(lp.lsirm2pl(table))))
 
 
 @pytest.mark.long
@@ -158,7 +158,7 @@ def test_a_trait_that_one_small_testlet_carries_is_told():
 def test_unequal_slopes_beside_a_map_are_no_structure(seed):
     alpha = np.random.default_rng(seed).lognormal(0, 0.5, 20)
     data = lp.simulate("lsirm2pl", n_persons=500, n_items=20, alpha=alpha, random_seed=seed).data
-    assert slope_structure(Fit(quick(lp.lsirm2pl(data)))) is None
+    assert slope_structure(ItemFit(quick(lp.lsirm2pl(data)))) is None
 
 
 def test_slopes_in_random_places_show_no_structure():

@@ -10,7 +10,7 @@ from conftest import clustered_data, mixed_data, null_data, quick, read, shared
 from scipy.special import logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import Correlator
 from lsirm_pymc.stats.compare.psis import leave_one_out
 
@@ -27,9 +27,7 @@ def test_smoothing_matches_arviz_in_heavy_tails():
 def test_loo_and_waic_match_their_definitions(mixed):
     idata = lp.add_log_likelihood(mixed.copy())
     values = idata["log_likelihood/y"].values
-    expected = oracle.pointwise(
-        mixed_data(), Fit(mixed).description.families, oracle.one_draw(mixed)
-    )
+    expected = oracle.pointwise(mixed_data(), ItemFit(mixed).form.families, oracle.one_draw(mixed))
     np.testing.assert_allclose(values[0, 3], expected)
     ours, theirs = lp.loo(mixed, reff=0.8), az.loo(idata, reff=0.8)
     np.testing.assert_allclose(ours.elpd_i, theirs.elpd_i, atol=1e-8)
@@ -109,7 +107,7 @@ def test_choosing_the_dimension():
 
 
 def test_pair_correlations_match_pandas(mixed):
-    fit = Fit(mixed)
+    fit = ItemFit(mixed)
     found = Correlator(fit.design)(fit.data.value[fit.design.in_data][None])[0]
     expected = pd.DataFrame(fit.data.to_array()).corr().to_numpy()[np.triu_indices(9, 1)]
     np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -2,25 +2,32 @@
 
 import numpy as np
 import oracle
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
 from conftest import MIXED_FAMILIES, mixed_data
-from pymc import draw, logp
 from scipy import integrate, stats
 
 import lsirm_pymc as lp
-from lsirm_pymc.families import CHOICES, FAMILIES
+from lsirm_pymc.families import FAMILIES
+from lsirm_pymc.families.bounded import Bounded
 from lsirm_pymc.internals.lanes import WIDTH
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.fused.op import PersonLikelihood, fused_log_likelihood
+from lsirm_pymc.kernel.fused.op import fused_log_likelihood
+from lsirm_pymc.kernel.fused.persons import PersonLikelihood
 from lsirm_pymc.kernel.fused.tiles import lay_out
-from lsirm_pymc.kernel.plain import ItemResponse
+from lsirm_pymc.kernel.plain import ItemLikelihood
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import Structure
 
-every_family = pytest.mark.parametrize("family", FAMILIES)
+KINDS = FAMILIES | {"bounded": Bounded("estimated", "estimated"), "floor": Bounded()}
+every_family = pytest.mark.parametrize("family", [*FAMILIES, "bounded"])
 INTERPRETED = "FAST_COMPILE"
+
+
+def design_of(data, families, ndim=2, **structure):
+    return Design(data, [KINDS[name] for name in families], Structure(ndim, **structure))
 
 
 def case(family, ndim=2, persons=19, items=5, **options):
@@ -36,17 +43,16 @@ def case(family, ndim=2, persons=19, items=5, **options):
             "guessing": np.linspace(0.3, 0.1, items),
             "ceiling": np.linspace(0.8, 0.95, items),
         }
-    return Design(simulated.data, [family] * items, standardised=True), values
+    return design_of(simulated.data, [family] * items, ndim), values
 
 
 def evaluate(design, values, how):
     """Compute the log likelihood and its gradients, by the plain graph or the kernel."""
     inputs = {name: pt.tensor(name, shape=(None,) * x.ndim) for name, x in values.items()}
     if how == "plain":
-        total = logp(ItemResponse.build(design, None, inputs), design.y).sum()
+        total = ItemLikelihood(design).log_density(design.y, inputs).sum()
     else:
-        ndim = values["z"].shape[1] if "z" in values else 0
-        total = fused_log_likelihood(design, inputs, ndim, design.y, how)
+        total = fused_log_likelihood(design, inputs, design.y, how)
     outputs = [total, *pt.grad(total, list(inputs.values()))]
     total, *gradients = pytensor.function(list(inputs.values()), outputs, mode=INTERPRETED)(
         **values
@@ -55,8 +61,10 @@ def evaluate(design, values, how):
 
 
 def by_oracle(design, values):
-    families = [family.name for family in design.families]
-    return oracle.pointwise(design.data, families, values, **vars(design.structure))
+    families = ["bounded" if isinstance(x, Bounded) else x.name for x in design.families]
+    names = ("loadings", "person_covariates", "item_covariates", "inner")
+    structure = {name: getattr(design.structure, name) for name in names}
+    return oracle.pointwise(design.data, families, values, **structure)
 
 
 def assert_all_agree(design, values, precisions=("float64",)):
@@ -76,7 +84,8 @@ def assert_all_agree(design, values, precisions=("float64",)):
 
 
 @pytest.mark.parametrize(
-    ("family", "ndim"), [*((name, 2) for name in FAMILIES), *(("binary", n) for n in (0, 1, 3, 4))]
+    ("family", "ndim"),
+    [*((name, 2) for name in [*FAMILIES, "bounded"]), *(("binary", n) for n in (0, 1, 3, 4))],
 )
 def test_kernel_graph_and_oracle_agree_with_finite_differences(family, ndim):
     design, values = case(family, ndim)
@@ -97,8 +106,8 @@ def test_far_tails_and_coinciding_positions_in_both_precisions(family):
 
 def test_one_table_mixes_families_and_category_counts():
     data, rng = mixed_data(), np.random.default_rng(0)
-    design = Design(data, [MIXED_FAMILIES.get(*pair) for pair in data.families.items()], True)
-    assert len(design.parts) == len(CHOICES) and len(set(np.bincount(design.cut_item))) > 2
+    design = design_of(data, [MIXED_FAMILIES.get(*pair) for pair in data.families.items()])
+    assert len(design.parts) == 4 and len(set(np.bincount(design.cut_item))) > 2
     shapes = {"theta": 120, "beta": 9, "alpha": 9, "z": (120, 2), "w": (9, 2), "gamma": ()}
     values = {name: rng.normal(size=shape) for name, shape in shapes.items()}
     values |= {
@@ -112,8 +121,9 @@ def test_a_floor_of_zero_and_a_ceiling_of_one_are_binary_even_far_out():
     design, values = case("bounded")
     values["theta"][:2] = np.array([70, -70]) / values["alpha"].min()
     plain = {name: x for name, x in values.items() if name not in ("guessing", "ceiling")}
-    expected, slopes = evaluate(Design(design.data, ["binary"] * 5, True), plain, "plain")
-    total, gradients = evaluate(design, plain | {"guessing": np.zeros(5)}, "float32")
+    expected, slopes = evaluate(design_of(design.data, ["binary"] * 5), plain, "plain")
+    floored = design_of(design.data, ["floor"] * 5)
+    total, gradients = evaluate(floored, plain | {"guessing": np.zeros(5)}, "float32")
     assert total == pytest.approx(expected, rel=2e-6)
     np.testing.assert_allclose(gradients["theta"], slopes["theta"], atol=1e-4)
 
@@ -124,7 +134,8 @@ def structured(inner):
     tables = [rng.normal(size=shape) for shape in ((5, 2), (19, 1), (5, 2))]
     shapes = {"theta": (19, 2), "item_effects": (5, 1), "person_effects": (19, 2), "extra": (19, 5)}
     values |= {name: rng.normal(size=shape) for name, shape in shapes.items()}
-    return Design(design.data, ["graded"] * 5, True, None, Structure(*tables, inner)), values
+    named = dict(zip(("loadings", "person_covariates", "item_covariates"), tables, strict=True))
+    return design_of(design.data, ["graded"] * 5, inner=inner, **named), values
 
 
 @pytest.mark.parametrize("inner", [False, True])
@@ -138,7 +149,7 @@ def test_traits_covariates_and_extra_terms_keep_the_kernel(inner):
 def test_each_persons_likelihood_follows_their_own_parameters():
     design, values = structured(False)
     moved = values | {name: values[name] + 0.3 for name in ("theta", "z")}
-    likelihood = PersonLikelihood(design, design.y, 2)
+    likelihood = PersonLikelihood(design)
     change = np.bincount(design.person, by_oracle(design, moved) - by_oracle(design, values))
     np.testing.assert_allclose(likelihood(moved)[0] - likelihood(values)[0], change, atol=1e-4)
     gradients = evaluate(design, values, "plain")[1]
@@ -148,7 +159,7 @@ def test_each_persons_likelihood_follows_their_own_parameters():
 
 def test_scattered_gaps_get_full_tiles_and_the_same_likelihood():
     simulated = lp.simulate("lsirm2pl", n_persons=400, n_items=150, missing=0.96, random_seed=0)
-    design = Design(simulated.data, ["binary"] * 150, True)
+    design = design_of(simulated.data, ["binary"] * 150)
     assert lay_out(design, design.parts[0], design.y, "float32").y.size < 1.5 * len(design.y)
     assert_all_agree(
         design, {n: np.array(x) for n, x in simulated.truth.items() if n != "sigma_theta"}
@@ -163,10 +174,10 @@ def test_gamma_zero_is_the_classical_model():
     assert not gradients["z"].any() and not gradients["w"].any()
 
 
-@pytest.mark.parametrize("family", [name for name, kind in FAMILIES.items() if kind.thresholds])
+@pytest.mark.parametrize("family", [name for name, kind in FAMILIES.items() if kind.has_thresholds])
 def test_two_categories_are_binary(family):
     design, values = case(family, categories=2)
-    binary = Design(design.data, ["binary"] * 5, True)
+    binary = design_of(design.data, ["binary"] * 5)
     expected = evaluate(binary, {k: x for k, x in values.items() if k != "threshold"}, "float64")[0]
     for how in ("plain", "float64"):
         assert evaluate(design, values, how)[0] == pytest.approx(expected, rel=1e-12)
@@ -185,9 +196,13 @@ def test_probabilities_sum_to_one_and_give_the_expectation(family):
     )
     for eta in (-50.0, -1.0, 0.3, 50.0):
         mean = predictor.expected(0, np.array([[eta]])).item()
-        y = design.data.levels[0] if design.discrete[0] else np.linspace(mean - 12, mean + 12, 2001)
+        y = (
+            design.data.levels[0]
+            if design.categorical[0]
+            else np.linspace(mean - 12, mean + 12, 2001)
+        )
         density = np.exp(predictor.log_density(0, y, np.full((1, len(y)), eta))[0])
-        total = np.sum if design.discrete[0] else lambda f, y=y: integrate.trapezoid(f, y)
+        total = np.sum if design.categorical[0] else lambda f, y=y: integrate.trapezoid(f, y)
         assert total(density) == pytest.approx(1, abs=1e-9)
         assert total(density * y) == pytest.approx(mean, abs=1e-8)
 
@@ -198,12 +213,18 @@ def test_simulation_matches_the_density(family, source):
     design, values = case(family, persons=6000, items=2, theta=0.2, z=0.5)
     predictor, cells = predictor_at(design, values), design.cells_of(1)
     if source == "graph":
-        variable = ItemResponse.build(design, None, {k: pt.as_tensor(x) for k, x in values.items()})
-        y = draw(variable, random_seed=1, mode=INTERPRETED)[cells]
+        given = {
+            name: x for name, x in values.items() if name != "beta" or "threshold" not in values
+        }
+        with pm.Model():
+            variable = lp.ItemResponse(
+                "y", observed=design.data, family=design.families[0].name, **given
+            )
+        y = pm.draw(variable, random_seed=1, mode=INTERPRETED)[cells]
     else:
         y = predictor.replicate(np.random.default_rng(1))[0, cells]
     eta = predictor.eta(1, slice(1))
-    if design.discrete[1]:
+    if design.categorical[1]:
         levels = design.data.levels[1]
         expected = np.exp(predictor.log_density(1, levels, eta.repeat(len(levels), 1))[0]) * len(y)
         p = stats.chisquare(np.bincount(y.astype(int), minlength=len(levels)), expected).pvalue
@@ -219,7 +240,7 @@ def test_storage_follows_the_observed_cells():
     booklet = rng.integers(10, size=(2000, 1)) == np.arange(100) // 10
     table = np.where(booklet, rng.integers(2, size=booklet.shape), np.nan)
     with pytest.warns(lp.DataWarning, match="disconnected"):
-        design = Design(lp.responses(table), ["binary"] * 100, True)
+        design = design_of(lp.responses(table), ["binary"] * 100)
     tiles = lay_out(design, design.parts[0], design.y, "float32")
     assert np.isfinite(tiles.y).sum() == booklet.sum()
     assert tiles.y.size <= booklet.sum() + 100 * 2 * WIDTH

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.families.base import NUMPY
+from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.modes.collapsed import Reflections, collapsed_step
 from lsirm_pymc.inference.modes.hamiltonian import NODES, Hamiltonian
@@ -56,7 +56,7 @@ def somewhere(name):
 
 def brute_force(target, values, person):
     """Integrate one person's likelihood on a Gauss-Hermite grid."""
-    design, structure, ndim = target.design, target.design.structure, target.description.ndim
+    design, structure, ndim = target.design, target.design.structure, target.form.ndim
     mean, root = trait_prior(NUMPY, design, values)
     # On one axis the distance has a kink, which takes many points.
     counts = [9 if ndim else 30] * len(root) + [{1: 100, 2: 16, 3: 9}.get(ndim)] * ndim

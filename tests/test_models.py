@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pymc as pm
 import pytest
-from conftest import MIXED_FAMILIES, mixed_data
+from conftest import ITEM_MODEL_NAMES, MIXED_FAMILIES, mixed_data
 from scipy import stats
 
 import lsirm_pymc as lp
-from lsirm_pymc.models.irt.factories import ITEM_MODELS
 
 DATA = lp.simulate(
     "lsirm2pl", n_persons=12, n_items=4, family="graded", categories=4, random_seed=1
@@ -21,7 +20,7 @@ def draw(model, names, count=1500):
     return dict(zip(names, drawn, strict=True))
 
 
-@pytest.mark.parametrize("name", ITEM_MODELS)
+@pytest.mark.parametrize("name", ITEM_MODEL_NAMES)
 def test_every_model_simulates_and_builds_without_initial_values(name):
     simulated = lp.simulate(name, n_persons=15, n_items=4, random_seed=0)
     model = lp.zoo[name](simulated.data)

@@ -18,14 +18,15 @@ from scipy.special import log_expit, logsumexp
 import lsirm_pymc as lp
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.fit import make_settings
-from lsirm_pymc.inference.modes.bridge import Bridge, Estimate, solve_bridge
+from lsirm_pymc.inference.modes.bridge import Bridge, solve_bridge
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.regions import lobes, separation
 from lsirm_pymc.inference.modes.search import Candidate, search
 from lsirm_pymc.inference.modes.standardise import Layout, cross_fitted
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.modes.weigh import _may_count, sample_modes
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.record import Estimate
 
 
 def test_bridge_finds_a_known_integral_with_honest_errors():
@@ -189,7 +190,7 @@ def test_format_2_still_opens():
 
 
 def mean_distances(idata):
-    return np.mean([pdist(w) for w in Fit(idata)["w"][::10]], axis=0)
+    return np.mean([pdist(w) for w in ItemFit(idata)["w"][::10]], axis=0)
 
 
 @pytest.mark.long
@@ -220,4 +221,6 @@ def test_seeds_agree_on_five_strong_testlets():
 def test_verbagg_lands_in_its_heaviest_mode_on_every_seed():
     model = lp.lsirm2pl(pd.read_csv(shared("data/verbagg_binary.csv")))
     for seed in range(3):
-        assert Fit(quick(model, seed, draws=400))["gamma"].mean() == pytest.approx(2.29, abs=0.1)
+        assert ItemFit(quick(model, seed, draws=400))["gamma"].mean() == pytest.approx(
+            2.29, abs=0.1
+        )

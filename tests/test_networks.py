@@ -16,7 +16,7 @@ from scipy.special import log_expit, logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import lsirm_pymc as lp
-from lsirm_pymc.results.network_fit import NetworkFit
+from lsirm_pymc.results.networks.fit import NetworkFit
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.stats.checks.networks import tie_statistics
 

@@ -23,8 +23,8 @@ from lsirm_pymc.inference.evidence import path
 
 ROOT = Path(__file__).parents[1]
 FLOW = [
-    "errors", "memory", "workers", "data", "likelihood", "kernel", "models", "sampling",
-    "inference", "analysis", "plots", "output", "networks", "catalogue", "by_kind", "cli",
+    "errors", "memory", "core", "workers", "internals", "data", "families", "kernel", "models",
+    "results", "inference", "stats", "plots", "reports", "workflows", "extend", "cli",
 ]  # fmt: skip
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 EXAMPLES = {
@@ -97,7 +97,6 @@ def test_public_names_have_docstrings():
     assert [name for name in lp.__all__ if not getattr(lp, name).__doc__] == []
 
 
-@pytest.mark.xfail(reason="the packages are being untangled")
 def test_imports_follow_the_data():
     for file in (ROOT / "lsirm_pymc").rglob("[!_]*.py"):
         own = FLOW.index(file.relative_to(ROOT / "lsirm_pymc").parts[0].removesuffix(".py"))

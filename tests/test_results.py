@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import lsirm_pymc as lp
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 
 
 def flat(idata, name):
@@ -101,20 +101,22 @@ def test_a_fit_survives_the_file_whole(tmp_path):
     again = az.from_netcdf(tmp_path / "fit.nc")
     for function in (lp.item_table, lp.person_table, lp.predict):
         pd.testing.assert_frame_equal(function(again), function(idata))
-    pd.testing.assert_frame_equal(Fit(again).data.to_frame(), data.to_frame())
-    pd.testing.assert_frame_equal(Fit(again).data.person_info, data.person_info, check_dtype=False)
+    pd.testing.assert_frame_equal(ItemFit(again).data.to_frame(), data.to_frame())
+    pd.testing.assert_frame_equal(
+        ItemFit(again).data.person_info, data.person_info, check_dtype=False
+    )
     assert repr(lp.summary(again)) == repr(lp.summary(idata))
 
 
 def test_format_1_still_opens(tmp_path):
     idata = az.from_netcdf(Path(__file__).parent / "saved" / "format1.nc")
     assert idata.attrs["lsirm_format"] == 1
-    fit = Fit(idata)
+    fit = ItemFit(idata)
     found = np.hstack(
         [fit.predictor().log_likelihood(i)[3] for i in np.flatnonzero(fit.design.fitted)]
     )
     np.testing.assert_allclose(
-        found, oracle.pointwise(fit.data, fit.description.families, oracle.one_draw(idata))
+        found, oracle.pointwise(fit.data, fit.form.families, oracle.one_draw(idata))
     )
     assert {"slab", "spike", "slab_persons", "evidence"} <= set(idata.children)
     assert lp.evidence(idata).verdict == "unclear"

@@ -23,13 +23,14 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import ortho_group
 
 import lsirm_pymc as lp
+from lsirm_pymc.core.geometry import Geometry, some_pairs
+from lsirm_pymc.core.procrustes import rotate, rotations
 from lsirm_pymc.inference import routes
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.mcmc import chain, coordinates, run, store
 from lsirm_pymc.inference.mcmc.arrangements import arrangements, rank_modes
-from lsirm_pymc.inference.mcmc.convergence import Geometry, mixing, rank_rhat, some_pairs
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.models.procrustes import rotate, rotations
+from lsirm_pymc.results.convergence import mixing, rank_rhat
 
 SMALL = lp.simulate("lsirm2pl", n_persons=60, n_items=6, random_seed=2).data
 
@@ -110,7 +111,7 @@ def test_pymc_computes_the_right_log_likelihood_on_an_aligned_fit(mixed):
     few = mixed.isel(draw=slice(4), missing_dims="ignore").copy()
     interpreted = {"compile_kwargs": {"mode": "FAST_COMPILE"}, "progressbar": False}
     found = pm.compute_log_likelihood(few, model=model, **interpreted)["log_likelihood/y"][0, 3]
-    families = model["y"].owner.op.description.families
+    families = model["y"].owner.op.form.families
     np.testing.assert_allclose(
         found, oracle.pointwise(data, families, oracle.one_draw(mixed)), rtol=1e-9
     )

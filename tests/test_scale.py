@@ -6,6 +6,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from conftest import (
+    ITEM_MODEL_NAMES,
     MIXED_FAMILIES,
     clustered_data,
     explained_data,
@@ -19,10 +20,10 @@ from scipy.special import log_expit, softmax
 import lsirm_pymc as lp
 from lsirm_pymc.inference import scoring as score
 from lsirm_pymc.inference.approximate import sampler as approximate
-from lsirm_pymc.inference.compile.target import target_of
+from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
-from lsirm_pymc.models.irt.factories import ITEM_MODELS
-from lsirm_pymc.results.posterior import Fit, Posterior
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.posterior import Posterior
 
 SMALL = lp.simulate("lsirm2pl", n_persons=200, n_items=8, random_seed=2).data
 
@@ -134,7 +135,7 @@ def test_thinning_the_persons_changes_nothing_else(gamma, monkeypatch, tmp_path)
 @pytest.mark.parametrize("name", ["clustered", "mixed", "explained", "no_map_needed"])
 def test_scoring_the_fitted_persons_gives_their_table_again(name, request):
     idata = request.getfixturevalue(name)
-    data = Fit(idata).data
+    data = ItemFit(idata).data
     scored, table = lp.score(idata, data), lp.person_table(idata)
     assert list(scored) == list(table) and scored.index.equals(table.index)
     for column in [c.removesuffix("_lower") for c in table if c.endswith("_lower")]:
@@ -201,7 +202,7 @@ def test_chunks_score_alike_on_any_number_of_processes(classical, monkeypatch):
     assert one["theta"].corr(lp.person_table(classical)["theta"]) > 0.97
 
 
-JAX_CASES = {name: lambda name=name: lp.zoo[name](SMALL) for name in ITEM_MODELS} | {
+JAX_CASES = {name: lambda name=name: lp.zoo[name](SMALL) for name in ITEM_MODEL_NAMES} | {
     "mixed": lambda: lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES, gamma="spike_slab"),
     "preset": lambda: lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES, priors="jeon2021"),
     "explained": lambda: lp.lsirm2pl(

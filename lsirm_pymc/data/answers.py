@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell
 from lsirm_pymc.errors import DataError
 
 _BLANKS = {"", ".", "na", "n/a", "nan", "null", "<na>", "#n/a", "#null!"}
@@ -22,7 +23,7 @@ _MOST_CHOICES = 20
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-def parse(raw: Any) -> Any:
+def parse(raw: Cell) -> Cell:
     """Read a cell as a float, a bool, trimmed text, or None for a blank."""
     if isinstance(raw, bool | np.bool_):
         return bool(raw)
@@ -37,18 +38,18 @@ def parse(raw: Any) -> Any:
     return None if text.casefold() in _BLANKS else text
 
 
-def token(raw: Any) -> Any:
+def token(raw: Cell) -> Cell:
     """Reduce an answer to a form in which its spellings compare equal."""
     value = parse(raw)
     return value if value is None or isinstance(value, float) else str(value).casefold()
 
 
-def show(value: Any) -> str:
+def show(value: Cell) -> str:
     """Write an answer as it would be typed in Python."""
     return f"{value:.12g}" if isinstance(value, float) else repr(value)
 
 
-def descriptive(column: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+def descriptive(column: pd.Series, labels: Mapping[Cell, str]) -> pd.Series:
     """Give a column that is not an item its natural type."""
     if labels:
         return column.map(lambda value: labels.get(value, value))
@@ -66,7 +67,7 @@ def descriptive(column: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
     return numbers.astype("int64") if whole else numbers
 
 
-def _numbered_choices(spellings: Iterable[Any]) -> set[str]:
+def _numbered_choices(spellings: Iterable[Cell]) -> set[str]:
     """Find cells such as 1,3 that list choices, where the comma is no decimal mark.
 
     Choices rise, and decimals would not always; halves are decimals.
@@ -91,9 +92,9 @@ class Answers:
     name: str
     rows: np.ndarray
     codes: np.ndarray
-    distinct: list[Any]
-    order: tuple[Any, ...] = ()
-    value_labels: Mapping[Any, str] = field(default_factory=dict)
+    distinct: list[Cell]
+    order: tuple[Cell, ...] = ()
+    value_labels: Mapping[Cell, str] = field(default_factory=dict)
     ambiguous: str | None = None
 
     @classmethod
@@ -102,7 +103,7 @@ class Answers:
         name: str,
         column: pd.Series,
         rows: np.ndarray | None = None,
-        value_labels: Mapping[Any, str] | None = None,
+        value_labels: Mapping[Cell, str] | None = None,
     ) -> Self:
         """Read a column whose cells belong to the persons `rows`, by default one each."""
         try:
@@ -126,16 +127,18 @@ class Answers:
             commas[0] if commas and all(map(_THOUSANDS.fullmatch, commas)) else None,
         ).replaced([text.strip() if text in choices else parse(text) for text in spellings])
 
-    def replaced(self, values: list[Any]) -> Self:
+    def replaced(self, values: list[Cell]) -> Self:
         """Put `values` in place of the distinct answers. None drops an answer's cells."""
-        first: dict[Any, int] = {}
-        distinct: list[Any] = []
+        first: dict[Cell, int] = {}
+        distinct: list[Cell] = []
         new_code = np.full(len(values), -1)
         for old, value in enumerate(values):
             if value is not None:
                 key = value if isinstance(value, float) else str(value).casefold()
-                new_code[old] = first.setdefault(key, len(first))
-                distinct += [value] * (len(first) - len(distinct))
+                if key not in first:
+                    first[key] = len(distinct)
+                    distinct.append(value)
+                new_code[old] = first[key]
         codes = new_code[self.codes]
         return replace(self, rows=self.rows[codes >= 0], codes=codes[codes >= 0], distinct=distinct)
 

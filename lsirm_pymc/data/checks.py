@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import listing
 
@@ -125,7 +126,8 @@ def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], l
             wrong = keying.z(i, everyone) < (-1 if name in keyed else -_CLEAR)
         else:
             wrong = data.scales[i].family == "graded" and keying.rises_and_falls(i)
-        disordered += [name] * wrong
+        if wrong:
+            disordered.append(name)
     if disordered:
         notes.append(
             f"Rest scores do not rise with the categories of {listing(disordered, 30)}. Score "
@@ -134,7 +136,8 @@ def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], l
     return notes, suspects
 
 
-def _connection_note(data: Responses) -> list[str]:
+def linked_items(data: Responses) -> list[Array]:
+    """Divide the items into groups that have no person in common."""
     # Each item is linked with the last item of everyone who answered it.
     last = np.zeros(len(data.persons), int)
     count = len(data.items)
@@ -144,7 +147,11 @@ def _connection_note(data: Responses) -> list[str]:
     links = sparse.csr_array((np.ones(starts[-1]), np.concatenate(linked), starts), (count, count))
     used = np.flatnonzero(np.diff(starts))
     of_item = connected_components(links, directed=False)[1][used]
-    groups = [f"({listing(data.items[used[of_item == g]], 3)})" for g in np.unique(of_item)]
+    return [used[of_item == group] for group in np.unique(of_item)]
+
+
+def _connection_note(data: Responses) -> list[str]:
+    groups = [f"({listing(data.items[items], 3)})" for items in linked_items(data)]
     if len(groups) < 2:
         return []
     return [

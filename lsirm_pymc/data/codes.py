@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Cell
 from lsirm_pymc.data.family_rule import MOST_GRADED, ends
 from lsirm_pymc.data.names import stem
 from lsirm_pymc.data.relations import Column, predicted, sampled_table, standardised
@@ -141,7 +142,9 @@ def _codes_in(
             found[name].update(*(_beyond_the_scale(values, siblings, sign) for sign in (1, -1)))
     if ordered and not any(found.values()):
         pooled = np.concatenate([column.values for column in series.values()])
-        in_all = [-1.0] * _lone_minus_one(pooled) + _against_the_order(series)
+        in_all = _against_the_order(series)
+        if _lone_minus_one(pooled):
+            in_all = [-1.0, *in_all]
         found = {name: {x for x in in_all if x in distinct[name]} for name in series}
     return found
 
@@ -171,14 +174,17 @@ def _remedy(found: Mapping[float, list[str]], columns: Mapping[str, Column]) -> 
 
 
 def find_codes(
-    columns: Mapping[str, Column], vouched_for: Mapping[str, set[float]], ordered: bool = True
+    columns: Mapping[str, Column], vouched_for: Mapping[str, set[Cell]], ordered: bool = True
 ) -> dict[float, list[str]]:
     """List the values that seem to be missing codes, each with the items that hold it."""
     columns = {name: column for name, column in columns.items() if len(column.values)}
     if not columns:
         return {}
-    everywhere = [-1.0] * _lone_minus_one(np.concatenate([x.values for x in columns.values()]))
-    everywhere += [0.0] * _zero_for_blank(columns)
+    everywhere = []
+    if _lone_minus_one(np.concatenate([x.values for x in columns.values()])):
+        everywhere.append(-1.0)
+    if _zero_for_blank(columns):
+        everywhere.append(0.0)
     found: dict[float, list[str]] = {}
     for series in _by_series(columns):
         for name, codes in _codes_in(series, everywhere, ordered).items():

@@ -2,16 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Cell
 from lsirm_pymc.data import names as naming
 from lsirm_pymc.data.answers import Answers, token
 from lsirm_pymc.data.family_rule import MOST_GRADED
 
 type Columns = Mapping[str, Answers]
-type Values = frozenset[Any]
+type _Answers = frozenset[Cell]
 
 _MOST_FOR_SUMS = 1000
 _SAMPLE = 5000  # persons
@@ -86,7 +86,7 @@ def _orders(columns: Columns, n_persons: int) -> list[str]:
     return [name for group in found for name in group]
 
 
-def _constants(columns: Columns, usual: Values) -> dict[str, str]:
+def _constants(columns: Columns, usual: _Answers) -> dict[str, str]:
     """Find check boxes, which are ticked or blank, and fields that are alike for everyone.
 
     A constant column that is named like the items and on their scale is an item.
@@ -112,7 +112,7 @@ def _constants(columns: Columns, usual: Values) -> dict[str, str]:
     return found
 
 
-def _reason_by_name(name: str, values: Values, usual: Values) -> str | None:
+def _reason_by_name(name: str, values: _Answers, usual: _Answers) -> str | None:
     plain = naming.plain(name)
     words = naming.label_words(name)
     own_coding = len(values) == 1 or (len(values) == 2 and bool(values & {0.0, 1.0}))
@@ -132,7 +132,7 @@ def _reason_by_name(name: str, values: Values, usual: Values) -> str | None:
     return None
 
 
-def _texts(values: Mapping[str, Values], series: Collection[str]) -> list[str]:
+def _texts(values: Mapping[str, _Answers], series: Collection[str]) -> list[str]:
     """Find the text columns that are free text, or in no series and with labels of their own."""
     uses = Counter(word for words in values.values() for word in words)
     alone = [name for name, words in values.items() if all(uses[word] == 1 for word in words)]

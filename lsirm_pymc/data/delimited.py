@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ class _Record(NamedTuple):
     filled: bool
 
 
-def _bytes(path: Path) -> Any:
+def _bytes(path: Path) -> io.BufferedReader | gzip.GzipFile:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
@@ -42,7 +42,7 @@ def _text(path: Path, encoding: str | None) -> IO[str]:
     return io.TextIOWrapper(stream, encoding)
 
 
-def _rows(lines: Iterable[str], separator: str) -> Any:
+def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

@@ -1,25 +1,23 @@
 """From a file of any kind to a table with column names."""
 
 import csv
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
 import pandas as pd
+from pyreadstat import metadata_container
 
+from lsirm_pymc.core.aliases import Cell, FilePath
 from lsirm_pymc.data.delimited import text_grid
 from lsirm_pymc.data.header import find_header, lacks_header
 from lsirm_pymc.data.ids import has_ids_first
 from lsirm_pymc.data.limits import check_memory, check_shape, check_size
 from lsirm_pymc.data.workbook import sheet_grid
 from lsirm_pymc.errors import DataError
-
-type FilePath = str | os.PathLike[str]
 
 # Keys of `DataFrame.attrs` by which a file's reader passes on what else it found.
 VALUE_LABELS = "lsirm_value_labels"
@@ -63,7 +61,9 @@ def _labelled(path: Path, long: bool) -> pd.DataFrame:
     """Read an SPSS or Stata file, whose user-missing values become missing."""
     import pyreadstat
 
-    read: Any = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
+    read: Callable[..., tuple[pd.DataFrame, metadata_container]] = (
+        pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
+    )
     try:
         meta = read(str(path), metadataonly=True)[1]
         _check_stored(meta.number_rows or 0, meta.column_names, long)
@@ -105,7 +105,7 @@ def read_grid(
 
 
 def named(
-    grid: pd.DataFrame, source: str, header: bool | None = None, missing: Collection[Any] = ()
+    grid: pd.DataFrame, source: str, header: bool | None = None, missing: Collection[Cell] = ()
 ) -> pd.DataFrame:
     """Put a grid's persons under its column names, and note the other rows."""
     names = [f"item{k + 1}" for k in range(grid.shape[1])]
@@ -137,7 +137,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     header: bool | None = None,
-    missing: Collection[Any] = (),
+    missing: Collection[Cell] = (),
     long: bool = True,
 ) -> pd.DataFrame:
     """Read a file's cells under their column names.

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell
 from lsirm_pymc.data.answers import parse, token
 from lsirm_pymc.data.family_rule import MOST_GRADED
 from lsirm_pymc.data.ids import shape_of
 from lsirm_pymc.errors import DataError, listing
 
-type Row = list[Any]  # of tokens, with None for a blank
+type Row = list[Cell]  # of tokens, with None for a blank
 
 _HEAD_ROWS = 200  # that are looked at
 _MOST_COLUMNS = 300
@@ -46,11 +47,11 @@ class _Column:
         usual = shapes and shapes[0][1] >= 0.8 * len(filled) and "9" in shapes[0][0]
         self.id_shape = shapes[0][0] if usual and len(self.seen) == len(filled) else None
 
-    def is_foreign(self, cell: Any) -> bool:
+    def is_foreign(self, cell: Cell) -> bool:
         """Tell whether a cell is a word that no person has here."""
         return isinstance(cell, str) and cell not in self.seen
 
-    def holds(self, cell: Any) -> bool:
+    def holds(self, cell: Cell) -> bool:
         """Tell whether a person could have given this cell."""
         if self.numeric and isinstance(cell, float):
             margin = max(self.high - self.low, 1)
@@ -58,7 +59,7 @@ class _Column:
         return cell in self.seen or shape_of(cell) == self.id_shape
 
 
-def _judged(row: Row, columns: list[_Column]) -> list[tuple[Any, _Column]]:
+def _judged(row: Row, columns: list[_Column]) -> list[tuple[Cell, _Column]]:
     """Pair a row's filled cells with their columns, where those hold answers."""
     pairs = zip(row, columns, strict=True)
     return [
@@ -66,7 +67,7 @@ def _judged(row: Row, columns: list[_Column]) -> list[tuple[Any, _Column]]:
     ]
 
 
-def _is_heading(row: Row, columns: list[_Column], missing: Collection[Any]) -> bool:
+def _is_heading(row: Row, columns: list[_Column], missing: Collection[Cell]) -> bool:
     """Tell a heading from a person, who has an id like the others or one word all along."""
     judged = _judged(row, columns)
     words = [x for x, column in judged if column.is_foreign(x) and x not in missing]
@@ -83,7 +84,7 @@ def _is_heading(row: Row, columns: list[_Column], missing: Collection[Any]) -> b
 def _counts_up(cells: Row) -> bool:
     """Tell whether cells run 1, 2, 3 or A, B, C, as names do and answers hardly ever."""
     places = [ord(x) if isinstance(x, str) and len(x) == 1 else x for x in cells]
-    numbers = [x for x in places if not isinstance(x, str)]
+    numbers = [x for x in places if isinstance(x, int | float)]
     steps = [after - before for before, after in pairwise(numbers)]
     return len(steps) > 1 and all(step == 1 for step in steps)
 
@@ -97,9 +98,9 @@ def _is_person(row: Row, columns: list[_Column]) -> bool:
 
 
 def _as_names(row: pd.Series) -> list[str]:
-    def name(cell: Any) -> str:
+    def name(cell: Cell) -> str:
         whole = isinstance(cell, float) and cell.is_integer()
-        return str(int(cell) if whole else cell).strip()
+        return str(int(cast(float, cell)) if whole else cell).strip()
 
     return ["" if pd.isna(cell) else name(cell) for cell in row]
 
@@ -134,7 +135,9 @@ def _names(grid: pd.DataFrame, zone: range) -> tuple[int, list[str]]:
     return best, rows[best]
 
 
-def find_header(grid: pd.DataFrame, header: bool | None, missing: Collection[Any]) -> Header | None:
+def find_header(
+    grid: pd.DataFrame, header: bool | None, missing: Collection[Cell]
+) -> Header | None:
     """Find the names in a grid without empty rows; None if it starts with a person.
 
     If `header` is true, the first wide row holds names whatever it looks like.

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell
 from lsirm_pymc.data.answers import Answers, token
 from lsirm_pymc.data.names import UNNAMED, in_series, named_like_id
 from lsirm_pymc.errors import DataError, listing
@@ -16,14 +16,14 @@ _FEWEST_FOR_NUMBERS = 20  # rows, before all-different numbers are more than cha
 _SAMPLE = 200  # rows, or columns
 
 
-def shape_of(cell: Any) -> str:
+def shape_of(cell: Cell) -> str:
     """Write an id with 9 for each run of digits and a for each run of letters: P007 is a9."""
     if isinstance(cell, float):
         return "9"
     return re.sub(r"[^\W\d_]+", "a", re.sub(r"\d+", "9", str(cell)))
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Cell) -> str:
     """Spell an id as trimmed text, in one Unicode form."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)

@@ -3,23 +3,21 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array, Cell, InfoTable
 from lsirm_pymc.data.answers import descriptive, token
 from lsirm_pymc.data.files import UNTYPED, VALUE_LABELS, read_table
 from lsirm_pymc.data.ids import as_text, find_id, is_positional
 from lsirm_pymc.data.names import UNNAMED, named_like_id, plain
 from lsirm_pymc.errors import DataError, listing
 
-type Array = np.ndarray
-
 _INDEX = "its index"
 
 
-def _loosely(text: str) -> Any:
+def _loosely(text: str) -> Cell:
     """Reduce an id to a form in which 007 is 7, and case does not count."""
     return int(text) if text.isdecimal() else re.sub(r"^(\d+)[.,]0+$", r"\1", text).casefold()
 
@@ -105,18 +103,22 @@ def _has_no_ids(given: pd.DataFrame) -> bool:
 
 
 def joined(
-    found: pd.DataFrame, given: Any, what: str, id_name: str | None = None, has_ids: bool = True
+    found: pd.DataFrame,
+    table: InfoTable,
+    what: str,
+    id_name: str | None = None,
+    has_ids: bool = True,
 ) -> pd.DataFrame:
     """Add the user's table or file to the columns found. `id_name` is what the ids were called.
 
     Rows go together by their index only if neither table `has_ids`.
     """
-    if given is None:
+    if table is None:
         return found
-    if isinstance(given, str | os.PathLike):
-        given = read_table(given)
-    attrs = getattr(given, "attrs", {})
-    given = pd.DataFrame(given)
+    if isinstance(table, str | os.PathLike):
+        table = read_table(table)
+    attrs = getattr(table, "attrs", {})
+    given = pd.DataFrame(table)
     names = [str(name).strip() or f"Unnamed: {k}" for k, name in enumerate(given.columns)]
     given = given.set_axis(names, axis=1)
     if not given.columns.is_unique:
@@ -156,7 +158,7 @@ def _without_ids(what: str, trouble: str) -> DataError:
     )
 
 
-def with_gaps(info: pd.DataFrame, codes: Mapping[str, set[Any]]) -> tuple[pd.DataFrame, list[str]]:
+def with_gaps(info: pd.DataFrame, codes: Mapping[str, set[Cell]]) -> tuple[pd.DataFrame, list[str]]:
     """Blank each column's missing `codes`, and tell which columns had any."""
     told = []
     info = info.copy()

@@ -1,16 +1,17 @@
 """The key of multiple-choice items, from a file or from a row of the table."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell, FilePath, Key
 from lsirm_pymc.data.answers import parse, show
 from lsirm_pymc.data.codes import find_codes
-from lsirm_pymc.data.files import FilePath, has_names, read_grid, read_table
+from lsirm_pymc.data.files import has_names, read_grid, read_table
 from lsirm_pymc.data.ids import as_text
 from lsirm_pymc.data.relations import Column
 from lsirm_pymc.data.scoring import Scoring
@@ -21,7 +22,7 @@ _FILES = (".csv", ".tsv", ".txt", ".xlsx", ".key")
 _FEW_PERFECT = 3
 
 
-def is_key_file(key: Any) -> bool:
+def is_key_file(key: object) -> TypeGuard[FilePath]:
     """Tell a path from a string of options."""
     if isinstance(key, str) and len(key) < 250:
         return key.lower().endswith(_FILES) or os.path.isfile(key)
@@ -29,8 +30,8 @@ def is_key_file(key: Any) -> bool:
 
 
 def _by_item(
-    rows: pd.DataFrame, column: Any, items: Collection[str], source: str
-) -> dict[str, Any]:
+    rows: pd.DataFrame, column: Hashable, items: Collection[str], source: str
+) -> dict[str, object]:
     """Read a table with a row for each item, whose name is in `column`."""
     names = rows[column].map(as_text)
     known = names.isin(items)
@@ -61,7 +62,7 @@ class KeyFile(NamedTuple):
     """The name of a file of keys, and its cells."""
 
     name: str
-    cells: list[list[Any]]
+    cells: list[list[Cell]]
 
     @classmethod
     def read(cls, path: FilePath) -> "KeyFile":
@@ -72,7 +73,7 @@ class KeyFile(NamedTuple):
         return cls(Path(path).name, [list(table.columns), *table.to_numpy(object).tolist()])
 
 
-def _from_file(file: KeyFile, items: Collection[str]) -> dict[str, Any] | Sequence[Any]:
+def _from_file(file: KeyFile, items: Collection[str]) -> dict[str, object] | Sequence[Cell]:
     """Read a row or a column of keys, beside the items' names or in their order."""
     source = file.name
     grid = pd.DataFrame(file.cells, dtype=object)
@@ -92,7 +93,7 @@ def _from_file(file: KeyFile, items: Collection[str]) -> dict[str, Any] | Sequen
     return {item: option for item, option in key.items() if parse(option) is not None}
 
 
-def _from_row(row: pd.Series, others: pd.DataFrame) -> dict[str, Any]:
+def _from_row(row: pd.Series, others: pd.DataFrame) -> dict[str, object]:
     """Take a row's cells as the key of each column in which persons gave that answer too."""
     key = {}
     for name, option in row.items():
@@ -103,11 +104,14 @@ def _from_row(row: pd.Series, others: pd.DataFrame) -> dict[str, Any]:
     return key
 
 
-def resolved(key: Any, frame: pd.DataFrame, layout: Layout) -> tuple[Any, pd.DataFrame, str | None]:
+def resolved(
+    key: Key | FilePath | KeyFile, frame: pd.DataFrame, layout: Layout
+) -> tuple[Key, pd.DataFrame, str | None]:
     """Read a key that is a file or a row's id. Give it, the table less that row, and the id."""
-    key = KeyFile.read(key) if is_key_file(key) else key
+    if is_key_file(key):
+        key = KeyFile.read(key)
     if not isinstance(key, str | KeyFile):
-        return key, frame, None
+        return cast(Key, key), frame, None
     roles = long_columns(frame, layout.person, layout.long)
     if isinstance(key, KeyFile):
         items = long_items(frame, roles[1], layout.labels) if roles else frame.columns
@@ -136,12 +140,13 @@ def scoring_notes(
     columns = [table.columns[k] for k in keyed]
     notes = []
     numeric = {x.name: Column(x.rows, x.numbers) for x in columns if np.isfinite(x.numbers).all()}
-    marks: list[Any] = list(find_codes(numeric, {x: set() for x in numeric}, ordered=False))
+    marks: list[Cell] = list(find_codes(numeric, {x: set() for x in numeric}, ordered=False))
     for answers in columns:
         for value in answers.distinct:
             is_sign = isinstance(value, str) and not any(map(str.isalnum, value))
             is_number_among_letters = answers.is_text and value in (0, 8, 9, 99, -1, -9, -99)
-            marks += [value] * (is_sign or is_number_among_letters)
+            if is_sign or is_number_among_letters:
+                marks.append(value)
     if marks:
         written = ", ".join(dict.fromkeys(map(show, marks)))
         notes.append(

@@ -1,6 +1,6 @@
 """Limits on size, far above real use, so that a mistake is refused quickly."""
 
-from lsirm_pymc.errors import DataError
+from lsirm_pymc.errors import DataError, MemoryLimitError
 from lsirm_pymc.memory import free_bytes
 
 LIMITS = {
@@ -39,7 +39,7 @@ def check_memory(cells: int, text: int = 0) -> None:
     needed = _BYTES_PER_CELL * cells + text
     free = free_bytes()
     if needed > free:
-        raise DataError(
+        raise MemoryLimitError(
             f"Reading {cells:,} cells takes at least {needed / 1e9:.1f} GB of memory, and the "
             f"limit here leaves {free / 1e9:.1f} GB. Read a part of the table, or allow more."
         )

@@ -6,17 +6,17 @@ Nothing here depends on who else is in the new table.
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array, Cell, Labels, ReadingOptions
 from lsirm_pymc.data import keys
 from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.files import read_table
 from lsirm_pymc.data.ids import as_text, is_positional
 from lsirm_pymc.data.record import scoring_of
-from lsirm_pymc.data.responses import SCORED, Responses
+from lsirm_pymc.data.responses import SCORED, AnswerTable, Responses
 from lsirm_pymc.data.scoring import Scoring, as_list
 from lsirm_pymc.data.shapes import (
     Layout,
@@ -31,8 +31,7 @@ from lsirm_pymc.data.shapes import (
 from lsirm_pymc.data.tables import missing_words, with_info
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 
-type Array = np.ndarray
-type Options = Mapping[str, Any]
+type Options = ReadingOptions
 
 _OF_FILES = ("encoding", "sheet", "header")
 _OF_LAYOUT = ("person", "items", "long", "exclude")
@@ -97,7 +96,7 @@ def _pivots(known: Responses, given: Options, items: list[str]) -> dict[str, flo
     return pivots if turned else {}
 
 
-def _none_of(known: Responses, names: Any) -> DataError:
+def _none_of(known: Responses, names: Labels) -> DataError:
     return DataError(
         f"The new data have none of the fit's items ({listing(known.items)}); they have "
         f"{listing(names)}. Items are matched by name."
@@ -132,7 +131,9 @@ def _refuse_renamed(known: Responses, others: Mapping[str, Answers], absent: lis
         )
 
 
-def _from_table(table: Any, known: Responses, given: dict[str, Any]) -> tuple[Table, Scoring]:
+def _from_table(
+    table: AnswerTable, known: Responses, given: ReadingOptions
+) -> tuple[Table, Scoring]:
     record = known.reading
     if isinstance(table, str | os.PathLike):
         missing = missing_words(record.get("missing", ())) | missing_words(given.get("missing", ()))
@@ -179,7 +180,7 @@ def _from_table(table: Any, known: Responses, given: dict[str, Any]) -> tuple[Ta
 
 
 def _from_responses(
-    new: Responses, known: Responses, given: dict[str, Any]
+    new: Responses, known: Responses, given: ReadingOptions
 ) -> tuple[Table, Scoring]:
     """Undo any reversing, and leave to do only what has not been done to these answers."""
     items = [name for name in known.items if name in new.items]
@@ -218,7 +219,7 @@ def _from_responses(
     return table, scoring
 
 
-def _stored(answers: Answers, known: Responses, scoring: Scoring) -> tuple[Array, list[Any]]:
+def _stored(answers: Answers, known: Responses, scoring: Scoring) -> tuple[Array, list[Cell]]:
     """Turn an item's distinct answers into the fit's values, or NaN, and list the possible ones."""
     i = known.items.get_loc(answers.name)
     scale = known.scales[i]
@@ -246,7 +247,7 @@ def _stored(answers: Answers, known: Responses, scoring: Scoring) -> tuple[Array
 
 
 def _values(
-    answers: Answers, known: Responses, scoring: Scoring, pivot: float | None, discrete: bool
+    answers: Answers, known: Responses, scoring: Scoring, pivot: float | None, categorical: bool
 ) -> Array:
     """Give an item's cells on the fit's scale, and refuse an answer that has no place there."""
     values, possible = _stored(answers, known, scoring)
@@ -254,7 +255,7 @@ def _values(
     levels = known.levels[known.items.get_loc(answers.name)]
     if len(levels) == 1:
         unknown = np.isnan(values)  # the fit learned nothing from this item
-    elif discrete:
+    elif categorical:
         nearest = levels[np.abs(values[:, None] - levels).argmin(axis=1)]
         unknown = ~np.isclose(values, nearest)
         values = nearest
@@ -263,29 +264,35 @@ def _values(
         possible = [levels[0], "to", levels[-1]]
         unknown = ~((levels[0] - span <= values) & (values <= levels[-1] + span))
     if unknown.any():
-        raise DataError(
+        message = (
             f"Item {answers.name!r} has the answer {show(answers.distinct[unknown.argmax()])}, "
             f"which is not among the fit's ({listing(map(as_text, possible), 12)}). Pass it in "
             "missing= or recode=."
-            + " If the answers are already scored, pass key=None."
-            * bool(scoring.key)
         )
+        if scoring.key:
+            message += " If the answers are already scored, pass key=None."
+        raise DataError(message)
     return values[answers.codes]
 
 
-def matched(table: Any, known: Responses, discrete: Array, **reading: Any) -> Responses:
+def matched(
+    table: AnswerTable, known: Responses, categorical: Array, **reading: object
+) -> Responses:
     """Put new answers on the items of `known`, in its order and with its categories."""
     if unknown := sorted(set(reading) - set(_OPTIONS)):
         raise TypeError(f"score has no option {unknown}. It takes those of read_responses.")
-    read = _from_responses if isinstance(table, Responses) else _from_table
-    parts, scoring = read(table, known, reading)
+    if isinstance(table, Responses):
+        parts, scoring = _from_responses(table, known, reading)
+    else:
+        parts, scoring = _from_table(table, known, reading)
     with_info(parts, reading.get("person_info"), None, scoring)
     pivots = _pivots(known, reading, [answers.name for answers in parts.columns])
 
     cells = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for answers in parts.columns:
-        if len(known.levels[i := known.items.get_loc(answers.name)]):
-            values = _values(answers, known, scoring, pivots.get(answers.name), discrete[i])
+        i = known.items.get_loc(answers.name)
+        if len(known.levels[i]):
+            values = _values(answers, known, scoring, pivots.get(answers.name), categorical[i])
             cells.append((answers.rows, np.full(len(values), i), values))
     person, item, value = map(np.concatenate, zip(*cells, strict=True))
     # A continuous item keeps just the ends of its range, which mark it as one that was fitted.
@@ -293,7 +300,7 @@ def matched(table: Any, known: Responses, discrete: Array, **reading: Any) -> Re
         replace(
             scale, levels=tuple((levels if whole or len(levels) < 2 else levels[[0, -1]]).tolist())
         )
-        for scale, levels, whole in zip(known.scales, known.levels, discrete, strict=True)
+        for scale, levels, whole in zip(known.scales, known.levels, categorical, strict=True)
     )
     return Responses(
         parts.persons, known.items, person, item, value, scales, parts.person_info, known.item_info

@@ -1,24 +1,24 @@
 """The record of how a table was read, in numbers and text alone, so that a fit can keep it."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from lsirm_pymc.core.aliases import Cell, ReadingOptions, Values
 from lsirm_pymc.data.answers import parse
 from lsirm_pymc.data.scoring import Scoring, as_list
 from lsirm_pymc.data.shapes import Table
 
 
-def _plain(values: Any) -> list[Any]:
+def _plain(values: Values) -> list[Cell]:
     return [value for value in map(parse, as_list(values)) if value is not None]
 
 
-def record_of(table: Table, scoring: Scoring, key_row: str | None) -> dict[str, Any]:
+def record_of(table: Table, scoring: Scoring, key_row: str | None) -> ReadingOptions:
     """Record the options. `options` holds every answer that was given to a keyed item."""
     names = [answers.name for answers in table.columns]
     named = scoring.named()
     keyed = set(named.get("key", ()))
     options = {x for answers in table.columns if answers.name in keyed for x in answers.distinct}
-    missing: Any = {name: _plain(scoring.of("missing", name)) for name in named.get("missing", ())}
+    missing: Values = {
+        name: _plain(scoring.of("missing", name)) for name in named.get("missing", ())
+    }
     return {
         "person": table.id_name,
         "long": table.long and list(table.long),
@@ -34,7 +34,7 @@ def record_of(table: Table, scoring: Scoring, key_row: str | None) -> dict[str, 
     }
 
 
-def scoring_of(record: Mapping[str, Any]) -> Scoring:
+def scoring_of(record: ReadingOptions) -> Scoring:
     """Give the `missing`, `recode` and `key` of a record."""
     recode = {name: dict(pairs) for name, pairs in record.get("recode", {}).items()}
     return Scoring(record.get("missing", ()), recode or None, record.get("key") or None)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
 
 _MOST_PERSONS = 3000
 

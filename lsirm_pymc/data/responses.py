@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell, ReadingOptions
 from lsirm_pymc.errors import listing
 
 SCORED = "lsirm_scored"  # the key of `DataFrame.attrs` under which a table keeps `recoded`
@@ -31,7 +31,7 @@ class Scale:
 
     family: str | None = None
     levels: tuple[float, ...] = ()
-    labels: tuple[Any, ...] = ()
+    labels: tuple[Cell, ...] = ()
 
     def label(self, value: float) -> str:
         """Write a stored value as the user wrote it."""
@@ -81,7 +81,7 @@ class Responses:
     suspect_reversed: tuple[str, ...] = ()
     simulated: bool = False
     recoded: dict[str, dict[str, float]] = field(default_factory=dict)
-    reading: dict[str, Any] = field(default_factory=dict)
+    reading: ReadingOptions = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -115,12 +115,20 @@ class Responses:
         )
 
     @cached_property
+    def informative(self) -> np.ndarray:
+        """Mark the items whose answers differ between persons."""
+        answers = (self.value[self.cells_of(i)] for i in range(len(self.items)))
+        return np.array([len(values) > 0 and (values != values[0]).any() for values in answers])
+
+    @cached_property
     def item_notes(self) -> pd.Series:
         """Why an item carries no information; empty text for the others."""
-        answers = (self.value[self.cells_of(i)] for i in range(len(self.items)))
-        distinct = [len(x) and 1 + (x != x[0]).any() for x in answers]
-        reasons = {0: "no answers", 1: "no information: all answers alike"}
-        return pd.Series([reasons.get(count, "") for count in distinct], self.items, name="note")
+        notes = np.select(
+            [self.informative, np.diff(self._starts) > 0],
+            ["", "no information: all answers alike"],
+            "no answers",
+        )
+        return pd.Series(notes.tolist(), self.items, name="note")
 
     @cached_property
     def person_notes(self) -> pd.Series:
@@ -130,7 +138,7 @@ class Responses:
     def person_notes_given(self, known: Responses) -> pd.Series:
         """Give `person_notes` by what the `known` answers to the same items show of those."""
         answers, lowest, highest = np.zeros((3, len(self.persons)), "int32")
-        for i in np.flatnonzero(known.item_notes == "").tolist():
+        for i in np.flatnonzero(known.informative).tolist():
             who = self.person[self.cells_of(i)]
             value = self.value[self.cells_of(i)]
             answers[who] += 1
@@ -196,9 +204,10 @@ class Responses:
     def describe(self) -> list[str]:
         """Tell what was read, one fact to a line."""
         kinds = Counter(scale.family or "family in doubt" for scale in self.scales)
+        origin = " (simulated)" if self.simulated else ""
         lines = [
             f"{len(self.persons):,} persons x {len(self.items):,} items, "
-            f"{self.missing_share:.1%} of the cells missing" + " (simulated)" * self.simulated,
+            f"{self.missing_share:.1%} of the cells missing{origin}",
             f"Items: {listing(self.items)}",
             "Families: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
         ]
@@ -215,3 +224,6 @@ class Responses:
 
     def __repr__(self) -> str:
         return "Responses: " + "\n  ".join(self.describe())
+
+
+type AnswerTable = Responses | pd.DataFrame | np.ndarray

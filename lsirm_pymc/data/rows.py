@@ -3,18 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array, Cell
 from lsirm_pymc.data.answers import Answers, parse, token
 from lsirm_pymc.data.family_rule import MOST_GRADED
 from lsirm_pymc.data.ids import as_text
 from lsirm_pymc.data.names import TOTAL, plain
 from lsirm_pymc.errors import DataError, listing
-
-type Array = np.ndarray
 
 _MOST_COLUMNS = 150  # that are looked at
 _MOST_SUSPECTS = 300
@@ -25,7 +23,7 @@ _MOSTLY = 0.75
 _ON_THE_SCALE = "holds each column's lowest, highest or middle value, or its number of gaps"
 
 
-def _number(value: Any) -> float:
+def _number(value: Cell) -> float:
     """Read a number, also with a percent sign."""
     number = parse(value.removesuffix("%")) if isinstance(value, str) else value
     return number if isinstance(number, float) else np.nan
@@ -124,7 +122,7 @@ class _Rows:
             return False
         return on_the_scale or telling >= max(2, len(matches) / 2)
 
-    def holds(self, wanted: Mapping[str, set[Any]]) -> Array:
+    def holds(self, wanted: Mapping[str, set[Cell]]) -> Array:
         """Mark the rows that hold a wanted token in each of these columns."""
         hits = np.zeros(self.count, int)
         columns = [x for x in self.columns if x.name in wanted]
@@ -174,7 +172,7 @@ def _case_of(label: str) -> tuple[bool, bool]:
     return label.isupper(), len(label.split()) > 1
 
 
-def _is_word(label: Any) -> bool:
+def _is_word(label: Cell) -> bool:
     return isinstance(label, str) and not re.search(r"\d", label)
 
 
@@ -210,7 +208,7 @@ def _perfect_rows(rows: _Rows, is_key: Array) -> dict[int, str]:
 
 
 def not_persons(
-    columns: Sequence[Answers], labels: pd.Series, key: Mapping[str, set[Any]], vouched: bool
+    columns: Sequence[Answers], labels: pd.Series, key: Mapping[str, set[Cell]], vouched: bool
 ) -> dict[int, str]:
     """Find the rows that are plainly no persons, and say what each is.
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell, Key, ReadingOptions, Recoding, Values
 from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.responses import Scale
 from lsirm_pymc.errors import DataError, listing
@@ -40,14 +41,15 @@ _NON_ANSWER = re.compile(
 )
 
 
-def as_list(values: Any) -> list[Any]:
+def as_list(values: Values) -> list[Cell]:
     """Take one value or many."""
-    many = isinstance(values, Iterable) and not isinstance(values, str)
-    return list(values) if many else [values]
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return list(values)
+    return [values]
 
 
 def check_names(
-    option: str, names: Iterable[Any], known: Iterable[str], what: str = "items"
+    option: str, names: Iterable[Cell], known: Iterable[str], what: str = "items"
 ) -> None:
     """Refuse an option that names what the table does not have."""
     known = dict.fromkeys(known)
@@ -62,13 +64,13 @@ def check_names(
 class Scoring:
     """The user's scoring options. Each holds for all items, or maps item names to their own."""
 
-    missing: Any = ()
-    recode: Any = None
-    key: Any = None
-    levels: Any = None
+    missing: Values = ()
+    recode: Recoding = None
+    key: Key = None
+    levels: Values = None
 
     @cached_property
-    def _by_item(self) -> dict[str, dict[str, Any]]:
+    def _by_item(self) -> dict[str, ReadingOptions]:
         """The options that are given item by item."""
         found = {}
         for option in ("missing", "recode", "key", "levels"):
@@ -95,11 +97,11 @@ class Scoring:
         by_item = self._by_item.get(option)
         return getattr(self, option) if by_item is None else by_item.get(name)
 
-    def missing_tokens(self, name: str) -> set[Any]:
+    def missing_tokens(self, name: str) -> set[Cell]:
         """List the values that mean no answer in one column."""
         return {token(value) for value in as_list(self.of("missing", name))} - {None}
 
-    def key_tokens(self, names: Sequence[str]) -> dict[str, set[Any]]:
+    def key_tokens(self, names: Sequence[str]) -> dict[str, set[Cell]]:
         """Give each keyed item's right options; none if a key in item order does not fit."""
         key = self._by_item.get("key", {})
         if not key and self.key is not None and len(self.key) == len(names):
@@ -122,7 +124,7 @@ class Scoring:
             )
         return replace(self, key=dict(zip(names, self.key, strict=True)))
 
-    def changes(self, name: str) -> dict[Any, Any]:
+    def changes(self, name: str) -> dict[Cell, Cell]:
         """Give what `recode` makes of each token in one item."""
         recode = self.of("recode", name)
         return {} if recode is None else {token(old): parse(new) for old, new in recode.items()}
@@ -134,7 +136,7 @@ class Scoring:
         if not changes:
             return answers
 
-        def change(value: Any) -> Any:
+        def change(value: Cell) -> Cell:
             by_label = changes.get(token(answers.value_labels.get(value, value)), value)
             return changes.get(token(value), by_label)
 
@@ -143,12 +145,12 @@ class Scoring:
         labels = {} if recode else answers.value_labels
         return replace(cleaned, order=tuple(order), value_labels=labels)
 
-    def vouched_for(self, name: str) -> set[Any]:
+    def vouched_for(self, name: str) -> set[Cell]:
         """List the values that the user has declared to be real answers of an item."""
         return set(map(token, self.changes(name).values()))
 
 
-def _keyed(answers: Answers, key: Any) -> tuple[np.ndarray, Scale]:
+def _keyed(answers: Answers, key: Key) -> tuple[np.ndarray, Scale]:
     right = {token(option) for option in as_list(key)}
     scores = np.array([token(value) in right for value in answers.distinct], float)
     if len(scores) and not scores.any():
@@ -159,7 +161,7 @@ def _keyed(answers: Answers, key: Any) -> tuple[np.ndarray, Scale]:
     return scores[answers.codes], Scale(levels=(0.0, 1.0))
 
 
-def _ranked(answers: Answers, levels: Sequence[Any]) -> tuple[np.ndarray, Scale]:
+def _ranked(answers: Answers, levels: Sequence[Cell]) -> tuple[np.ndarray, Scale]:
     levels = [parse(level) for level in levels]
     rank = {token(level): k for k, level in enumerate(levels)}
     if len(rank) < len(levels) or None in rank:
@@ -175,12 +177,13 @@ def _ranked(answers: Answers, levels: Sequence[Any]) -> tuple[np.ndarray, Scale]
             "or leave the column out with items=."
         )
     ranks = np.array(found, int)[answers.codes]
-    if all(isinstance(level, float) for level in levels) and levels == sorted(levels):
-        return np.array(levels)[ranks], Scale(levels=tuple(levels))
+    numbers = [level for level in levels if isinstance(level, float)]
+    if list(levels) == sorted(numbers):
+        return np.array(levels)[ranks], Scale(levels=tuple(numbers))
     return ranks.astype(float), Scale(None, tuple(map(float, range(len(levels)))), tuple(levels))
 
 
-def _known_pair(answers: Answers, spellings: Mapping[Any, Any]) -> list[Any] | None:
+def _known_pair(answers: Answers, spellings: Mapping[Cell, Cell]) -> list[Cell] | None:
     seen = set(map(token, answers.distinct))
     pairs = [pair for pair in _PAIRS if seen <= set(pair)]
     if not pairs or not seen:
@@ -232,9 +235,9 @@ def _refuse_unread(answers: Answers, persons: pd.Index, keyed: bool) -> None:
 
 
 def _unordered(columns: list[Answers], names: list[str]) -> DataError:
-    def proposal(group: list[Answers]) -> list[Any]:
+    def proposal(group: list[Answers]) -> list[Cell]:
         labels = {token(value): value for answers in group for value in answers.distinct}
-        place = {word: k for k, word in enumerate(_LIKELY_ORDER)}
+        place: dict[Cell, int] = {word: k for k, word in enumerate(_LIKELY_ORDER)}
         return [labels[word] for word in sorted(labels, key=lambda w: (place.get(w, 99), str(w)))]
 
     def sharing(own: Answers) -> list[Answers]:
@@ -254,7 +257,7 @@ def _unordered(columns: list[Answers], names: list[str]) -> DataError:
     labels = proposal(columns)
     one_scale = len(labels) <= max(len(answers.distinct) for answers in columns) + 2
     if one_scale and len(columns) + len(left_out) == len(names):
-        levels: Any = labels[:30]
+        levels: Values = labels[:30]
     else:
         levels = {x.name: proposal(sharing(x))[:30] for x in columns[:_MOST_PROPOSED]}
     return DataError(

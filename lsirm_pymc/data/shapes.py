@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell, Cells
 from lsirm_pymc.data.answers import Answers, descriptive
 from lsirm_pymc.data.columns import set_aside
 from lsirm_pymc.data.files import UNTYPED, VALUE_LABELS
 from lsirm_pymc.data.ids import as_labels, as_text, find_id, find_long_id, is_positional
 from lsirm_pymc.data.limits import check_shape, check_size
 from lsirm_pymc.data.names import in_series
+from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.rows import not_persons
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names
 from lsirm_pymc.errors import DataError, listing
 
-type ValueLabels = Mapping[str, Mapping[Any, str]]
+type ValueLabels = Mapping[str, Mapping[Cell, str]]
 
 
 @dataclass
@@ -46,11 +48,11 @@ class Table:
 class Layout:
     """The user's options on where things are, and what a file's reader found."""
 
-    person: Any = None
-    items: Any = None
-    long: Any = None
-    exclude: Any = None
-    attrs: Mapping[Any, Any] = field(default_factory=dict)
+    person: Hashable = None
+    items: str | Iterable[Cell] | None = None
+    long: Sequence[str] | None = None
+    exclude: Cells = None
+    attrs: Mapping[Hashable, Any] = field(default_factory=dict)
     key_row: str | None = None  # the id of a row that was taken out as the key
 
     @property
@@ -59,7 +61,7 @@ class Layout:
         return self.attrs.get(VALUE_LABELS, {})
 
 
-def as_frame(table: Any) -> pd.DataFrame:
+def as_frame(table: AnswerTable) -> pd.DataFrame:
     """Check a table's size and column names, and make the names text."""
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise DataError(f"{str(table)!r} is not a table. To read a file, use read_responses.")
@@ -86,7 +88,7 @@ def as_frame(table: Any) -> pd.DataFrame:
     return frame
 
 
-def select(items: Any, names: Sequence[str]) -> list[str]:
+def select(items: str | Iterable[Cell], names: Sequence[str]) -> list[str]:
     """Resolve `items=`: names, or one wildcard pattern or regular expression."""
     if not isinstance(items, str | re.Pattern):
         chosen = [str(name) for name in items]
@@ -126,14 +128,15 @@ def row_labels(frame: pd.DataFrame, layout: Layout) -> tuple[str | None, pd.Seri
     """Find the id column of a wide table, and give what names each row."""
     name = find_id(frame) if layout.person is None else str(layout.person)
     if layout.person is None and pd.api.types.is_list_like(layout.items):
-        name = None if name in list(map(str, layout.items)) else name
+        if name in [str(item) for item in as_list(layout.items)]:
+            name = None
     if name is None:
         return None, frame.index.to_series()
     check_names("person", [name], frame.columns, "columns")
     return name, frame[name]
 
 
-def _excluded(labels: pd.Series, exclude: Any) -> np.ndarray:
+def _excluded(labels: pd.Series, exclude: Cells) -> np.ndarray:
     """Mark the rows that `exclude=` names."""
     names = [] if exclude is None else list(map(as_text, as_list(exclude)))
     if not names:
@@ -191,7 +194,9 @@ def _other_rows(
     return not_persons(columns, labels, key, vouched=layout.exclude is not None)
 
 
-def long_columns(frame: pd.DataFrame, person: Any, long: Any) -> tuple[str, str, str] | None:
+def long_columns(
+    frame: pd.DataFrame, person: Hashable, long: Sequence[str] | None
+) -> tuple[str, str, str] | None:
     """Name the person, item and response columns of a long table; None for a wide one."""
     usual = {name.casefold(): name for name in frame.columns}
     if long is None:

@@ -12,12 +12,11 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data import names as naming
 from lsirm_pymc.data.family_rule import MOST_GRADED, like_items
 from lsirm_pymc.data.relations import Column, relation, sampled_table, standardised
 from lsirm_pymc.errors import DataError, listing
-
-type Array = np.ndarray
 
 _MAJORITY = 0.6
 _SKEWED = 0.5

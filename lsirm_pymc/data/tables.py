@@ -1,24 +1,26 @@
 """`responses` and `read_responses`: from a table or a file to `Responses`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Cell, Cells, FilePath, InfoTable, Key, Recoding, Values
 from lsirm_pymc.data import keys
 from lsirm_pymc.data.answers import show, token
 from lsirm_pymc.data.checks import with_notes
 from lsirm_pymc.data.codes import find_codes, refuse_codes, without_codes
 from lsirm_pymc.data.family_rule import ends, read_families
-from lsirm_pymc.data.files import COLUMN_TEXT, READING_NOTES, FilePath, read_table
+from lsirm_pymc.data.files import COLUMN_TEXT, READING_NOTES, read_table
 from lsirm_pymc.data.ids import case_notes
 from lsirm_pymc.data.joins import joined, with_gaps
+from lsirm_pymc.data.keys import KeyFile
 from lsirm_pymc.data.record import record_of
 from lsirm_pymc.data.relations import Column
-from lsirm_pymc.data.responses import Responses, Scale
+from lsirm_pymc.data.responses import AnswerTable, Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
 from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
@@ -43,13 +45,15 @@ def _reversed(
     return sum(max(wider, key=wider.__getitem__, default=(low, high))) - values[item], scale
 
 
-def with_info(table: Table, person_info: Any, item_info: Any, scoring: Scoring) -> list[str]:
+def with_info(
+    table: Table, person_info: InfoTable, item_info: InfoTable, scoring: Scoring
+) -> list[str]:
     """Join the user's tables to those of `table`, blank their missing codes, and note that."""
     persons = joined(table.person_info, person_info, "person", table.id_name, table.has_ids)
     items = joined(table.item_info, item_info, "item", table.long and table.long[0])
     by_column = scoring.named().get("missing", ())
 
-    def codes(info: pd.DataFrame) -> dict[str, set[Any]]:
+    def codes(info: pd.DataFrame) -> dict[str, set[Cell]]:
         # In an indicator, 0 is a value and no code.
         indicators = [x for x in info if x not in by_column and info[x].dropna().isin((0, 1)).all()]
         return {
@@ -75,16 +79,21 @@ def _with_families(values: Sequence[np.ndarray], scales: Sequence[Scale]) -> tup
     )
 
 
-def _add_meanings(table: Table, attrs: Mapping[Any, Any], turned: Mapping[str, float]) -> None:
+def _add_meanings(
+    table: Table, attrs: Mapping[Hashable, Mapping[str, str]], turned: Mapping[str, float]
+) -> None:
     """Put the questions' wording and their value labels into the table's `item_info`."""
     if not table.long and (text := attrs.get(COLUMN_TEXT)):
         table.item_info["text"] = [text.get(answers.name) or None for answers in table.columns]
     if any(answers.value_labels for answers in table.columns):
-        table.item_info["value_labels"] = [
-            "Before reversing: " * bool(answers.value_labels and answers.name in turned)
-            + "; ".join(f"{show(code)} = {label}" for code, label in answers.value_labels.items())
-            for answers in table.columns
-        ]
+        descriptions = []
+        for answers in table.columns:
+            labels = answers.value_labels.items()
+            description = "; ".join(f"{show(code)} = {label}" for code, label in labels)
+            if description and answers.name in turned:
+                description = f"Before reversing: {description}"
+            descriptions.append(description)
+        table.item_info["value_labels"] = descriptions
 
 
 def _scored(table: Table, scoring: Scoring, guessed: bool) -> tuple[list[np.ndarray], list[Scale]]:
@@ -103,19 +112,19 @@ def _scored(table: Table, scoring: Scoring, guessed: bool) -> tuple[list[np.ndar
 
 
 def responses(
-    table: Any,
+    table: AnswerTable,
     *,
     person: str | None = None,
-    items: Any = None,
+    items: str | Iterable[Cell] | None = None,
     long: tuple[str, str] | None = None,
-    exclude: Any = None,
-    missing: Any = (),
-    levels: Any = None,
-    reverse: Any = (),
-    key: Any = None,
-    recode: Any = None,
-    person_info: Any = None,
-    item_info: Any = None,
+    exclude: Cells = None,
+    missing: Values = (),
+    levels: Values = None,
+    reverse: Cells = (),
+    key: Key | FilePath | KeyFile = None,
+    recode: Recoding = None,
+    person_info: InfoTable = None,
+    item_info: InfoTable = None,
 ) -> Responses:
     """Turn a wide or long table into `Responses`.
 
@@ -179,7 +188,9 @@ def responses(
 
     check_names("reverse", as_list(reverse), names)
     given = {"key": scoring.key, "recode": scoring.recode}
-    recoded: dict[str, Any] = {name: {} for name, x in given.items() if x is not None and len(x)}
+    recoded: dict[str, dict[str, float]] = {
+        name: {} for name, x in given.items() if x is not None and len(x)
+    }
     for i in sorted({names.index(str(name)) for name in as_list(reverse)}):
         before = values[i][:1]
         (values[i], scales[i]) = _reversed(i, values, scales)
@@ -209,7 +220,7 @@ def responses(
     return data
 
 
-def missing_words(missing: Any) -> set[Any]:
+def missing_words(missing: Values) -> set[Cell]:
     """List the tokens that `missing=` names for any column."""
     lists = missing.values() if isinstance(missing, Mapping) else [missing]
     return {token(value) for values in lists for value in as_list(values)}
@@ -253,6 +264,6 @@ def read_responses(
     return responses(read_table(path, encoding, sheet, header, missing, long), **options)
 
 
-def as_responses(data: Any) -> Responses:
+def as_responses(data: AnswerTable) -> Responses:
     """Read a table with no options set, unless it has been read already."""
     return data if isinstance(data, Responses) else responses(data)

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
+from lsirm_pymc.core.aliases import Cell
 from lsirm_pymc.data.limits import check_memory, check_shape, check_size
 from lsirm_pymc.errors import DataError
 
 
-def _filled_rows(sheet: Any) -> Iterator[dict[int, Any]]:
+def _filled_rows(sheet: ReadOnlyWorksheet) -> Iterator[dict[int, Cell]]:
     """Give the cells that hold something, so that a stray one far away costs nothing."""
     sheet.reset_dimensions()
     walked = 0

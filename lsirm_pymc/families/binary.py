@@ -1,10 +1,14 @@
 """Right or wrong."""
 
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
+from scipy.special import expit
 
-from lsirm_pymc.families.base import Family, Items, Tensor
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import Functions, Tensor
+from lsirm_pymc.families.base import Auxiliary, Family, FamilyOptions, KernelCell
+from lsirm_pymc.families.bounded import Bounded
+from lsirm_pymc.families.categorical import TwoCategories
 from lsirm_pymc.internals.lanes import Lanes, decay, if_above, inlined
 
 
@@ -23,22 +27,28 @@ def log_sigmoid(x: Lanes, y: Lanes, above: float) -> tuple[Lanes, Lanes, Lanes]:
 
 @inlined
 def _cell(
-    y: Lanes, eta: Lanes, own: np.ndarray, first: int, last: int, gradient: np.ndarray
+    y: Lanes, eta: Lanes, auxiliary: Array, first: int, last: int, gradient: Array
 ) -> tuple[Lanes, Lanes, Lanes]:
     sign = if_above(y, 0.5, 1.0, -1.0)
     linear, factor, slope = log_sigmoid(sign * eta, y, -0.5)
     return linear, factor, sign * slope
 
 
-class Binary(Family):
-    """Bernoulli responses with a logit link."""
+@dataclass(frozen=True)
+class Binary(TwoCategories):
+    """Bernoulli answers with a logit link."""
 
     name = "binary"
     equation = "logit P(y = 1) = eta"
-    cell = staticmethod(_cell)
+    kernel = KernelCell(_cell)
 
-    def log_density(self, xp: Any, y: Tensor, eta: Tensor, items: Items) -> Tensor:
+    def with_options(self, options: FamilyOptions) -> Family:
+        if options.guessing is None:
+            return self
+        return Bounded(options.guessing, options.ceiling)
+
+    def log_density(self, xp: Functions, y: Tensor, eta: Tensor, auxiliary: Auxiliary) -> Tensor:
         return -xp.softplus((1.0 - 2.0 * y) * eta)
 
-    def at_least(self, xp: Any, eta: Tensor, items: Items) -> Tensor:
-        return xp.sigmoid(eta)[..., None]
+    def at_least(self, eta: Array, auxiliary: Auxiliary) -> Array:
+        return expit(eta)[..., None]

@@ -6,23 +6,32 @@ and its last factor is free of eta.
 """
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+from scipy.special import expit
 
-from lsirm_pymc.families.base import Family, Items, Tensor
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import Functions, Tensor
+from lsirm_pymc.core.declarations import declare_prior
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.core.scales import normal_text
+from lsirm_pymc.families.base import Auxiliary, KernelCell
 from lsirm_pymc.families.binary import log_sigmoid
+from lsirm_pymc.families.thresholds import WithThresholds
 from lsirm_pymc.internals.lanes import Lanes, add_to, fill, if_equal, inlined
 
 
 @inlined
 def _cell(
-    y: Lanes, eta: Lanes, own: np.ndarray, first: int, last: int, gradient: np.ndarray
+    y: Lanes, eta: Lanes, steps: Array, first: int, last: int, gradient: Array
 ) -> tuple[Lanes, Lanes, Lanes]:
     passed = failed = fill(y, 0.0)
     for k in range(last - first):
-        passed = if_equal(y, k + 1, own[first + k], passed)
-        failed = if_equal(y, k, own[first + k], failed)
+        passed = if_equal(y, k + 1, steps[first + k], passed)
+        failed = if_equal(y, k, steps[first + k], failed)
     linear_a, factor_a, slope_a = log_sigmoid(eta + passed, y, 0.5)
     linear_b, factor_b, slope_b = log_sigmoid(-(eta + failed), (last - first) - y, 0.5)
     for k in range(last - first):
@@ -31,10 +40,10 @@ def _cell(
 
 
 @inlined
-def _item_term(own: np.ndarray, counts: np.ndarray, gradient: np.ndarray) -> float:
+def _item_term(steps: Array, counts: Array, gradient: Array) -> float:
     total = 0.0
-    for k in range(1, len(own)):
-        gap = own[k - 1] - own[k]
+    for k in range(1, len(steps)):
+        gap = steps[k - 1] - steps[k]
         if gap <= 0:
             return -np.inf
         share = -math.expm1(-gap)
@@ -45,30 +54,37 @@ def _item_term(own: np.ndarray, counts: np.ndarray, gradient: np.ndarray) -> flo
     return total
 
 
-class Graded(Family):
-    """The graded response model; an item's own parameters are its thresholds less beta."""
+@dataclass(frozen=True)
+class Graded(WithThresholds):
+    """The graded response model."""
 
     name = "graded"
     equation = "logit P(y >= k) = eta, with threshold_ik in place of beta_i"
-    thresholds = ordered = True
-    cell = staticmethod(_cell)
-    item_term = staticmethod(_item_term)
+    requirement = "Graded thresholds must decrease within each item."
+    ordered = True
+    gap_name = "gap"
+    kernel = KernelCell(_cell, _item_term)
 
-    def counts(self, y: np.ndarray, width: int) -> np.ndarray:
-        return np.bincount(y.astype(int), minlength=width)[:width]
+    def add_gaps(self, dim: str, priors: Priors) -> TensorVariable:
+        declare_prior(f"log gaps between graded thresholds ~ {normal_text(priors.gap)}")
+        return pm.LogNormal(self.gap_name, *priors.gap, dims=dim)
 
-    def log_density(self, xp: Any, y: Tensor, eta: Tensor, items: Items) -> Tensor:
+    def log_density(self, xp: Functions, y: Tensor, eta: Tensor, auxiliary: Auxiliary) -> Tensor:
         y = y.astype("int64")
         has_below = y > 0
-        has_above = y < items.width
-        passed = items.pick(y - has_below)
-        failed = items.pick(y - 1 + has_above)
-        gap = xp.where(has_below & has_above, passed - failed, 1.0)
+        has_above = y < auxiliary.width
+        is_inner = has_below & has_above
+        passed = auxiliary.pick(xp.where(has_below, y - 1, y))
+        failed = auxiliary.pick(xp.where(has_above, y, y - 1))
+        gap = xp.where(is_inner, passed - failed, 1.0)
         return (
-            (has_below & has_above) * xp.log(-xp.expm1(-gap))
+            is_inner * xp.log(-xp.expm1(-gap))
             - has_below * xp.softplus(-(eta + passed))
             - has_above * xp.softplus(eta + failed)
         )
 
-    def at_least(self, xp: Any, eta: Tensor, items: Items) -> Tensor:
-        return xp.sigmoid(eta[..., None] + items.per_cell())
+    def at_least(self, eta: Array, auxiliary: Auxiliary) -> Array:
+        return expit(eta[..., None] + auxiliary.per_cell())
+
+    def counts(self, y: Array, width: int) -> Array:
+        return np.bincount(y.astype(int), minlength=width)[:width]

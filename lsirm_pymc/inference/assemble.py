@@ -1,108 +1,103 @@
 """From runs of the sampler to the groups of a fit."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from lsirm_pymc.inference.compile.target import Target
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.inference.compile.target import Target, Variables
 from lsirm_pymc.inference.evidence.curve import Curve
-from lsirm_pymc.inference.mcmc.store import Run
-from lsirm_pymc.results.layout import FORMAT, coordinate
+from lsirm_pymc.results.layout import coordinate, persons_group, stats_group
+from lsirm_pymc.results.run import Run
 
-_SIDE_DRAWS = 500  # of person parameters, for each chain of the slab side
-
-
-def _dataset(
-    target: Target, draws: np.ndarray, variables: Mapping[str, Any], every: int = 1
-) -> xr.Dataset:
-    """Compute variables for each draw, and label them."""
-    model = target.model
-    arrays = {}
-    for name, values in target.evaluate(draws, variables).items():
-        dims = (
-            target.input_dims[name]
-            if name in target.inputs
-            else model.named_vars_to_dims.get(name, ())
-        )
-        dims = [*dims, *[None] * values.ndim][: values.ndim - 2]
-        arrays[name] = (
-            ("chain", "draw", *(dim or f"{name}_dim_{k}" for k, dim in enumerate(dims))),
-            values,
-        )
-    used = {dim for dims, _ in arrays.values() for dim in dims}
-    coords = {
-        dim: coordinate(v) for dim, v in model.coords.items() if dim in used and v is not None
-    }
-    coords = _sample_coords(draws, every) | coords
-    return xr.Dataset(arrays, coords, {"sample_dims": ["chain", "draw"]})
+_SIDE_DRAWS = 500  # of person parameters, for each chain of a run that is part of a mixture
 
 
-def _sample_coords(draws: np.ndarray, every: int = 1) -> dict[str, Any]:
+def _sample_coords(draws: Array, every: int = 1) -> dict[str, Array]:
     return {"chain": np.arange(draws.shape[0]), "draw": every * np.arange(draws.shape[1])}
 
 
-def _draws(target: Target, run: Run, name: str, apart: int = 0) -> dict[str, xr.Dataset]:
-    """Compute every variable of the model, and the predictor's inputs, as the group `name`.
+def _dims(target: Target, name: str, ndim: int) -> list[str]:
+    """Name a variable's own dimensions; those that have none go by its name, as in ArviZ."""
+    named = dict(enumerate(target.dims_of(name)))
+    return [named.get(k) or f"{name}_dim_{k}" for k in range(ndim)]
+
+
+def _dataset(target: Target, draws: Array, variables: Variables, every: int = 1) -> xr.Dataset:
+    """Compute variables for each draw, and label them."""
+    arrays = {
+        name: xr.Variable(("chain", "draw", *_dims(target, name, values.ndim - 2)), values)
+        for name, values in target.evaluate(draws, variables).items()
+    }
+    used = {dim for variable in arrays.values() for dim in variable.dims}
+    coords = _sample_coords(draws, every)
+    for dim, labels in target.model.coords.items():
+        if dim in used and labels is not None:
+            coords[dim] = coordinate(labels)
+    return xr.Dataset(arrays, coords, {"sample_dims": ["chain", "draw"]})
+
+
+def _draws(target: Target, run: Run, group: str, most_persons: int = 0) -> dict[str, xr.Dataset]:
+    """Compute every stored variable.
 
     What depends on persons gets a group of its own if the run keeps them apart, or if it is to be
-    thinned to at most `apart` draws.
+    thinned to `most_persons` draws.
     """
-    model = target.model
-    variables = {var.name: var for var in model.free_RVs + model.deterministics} | target.inputs
-    if not (run.split or apart):
-        return {name: target.relabelled(_dataset(target, run.draws, variables), run.mode)}
-    dims = model.named_vars_to_dims | target.input_dims
-    persons = {
-        key: x
-        for key, x in variables.items()
-        if target.thinned_dim in dims.get(key, ()) or target.needs_thinned(x)
+    variables = target.stored
+    if not (run.split or most_persons):
+        return {group: _dataset(target, run.draws, variables)}
+    of_persons = {
+        name: variable
+        for name, variable in variables.items()
+        if "person" in target.dims_of(name) or target.needs_thinned(variable)
     }
-    rest = {key: x for key, x in variables.items() if key not in persons}
-    step = -(-run.whole.shape[1] // apart) if apart else 1
+    others = {name: variable for name, variable in variables.items() if name not in of_persons}
+    step = -(-run.with_persons.shape[1] // most_persons) if most_persons else 1
+    thinned = run.with_persons[:, ::step]
     return {
-        name: _dataset(target, run.draws, rest),
-        f"{name}_persons": _dataset(target, run.whole[:, ::step], persons, run.every * step),
+        group: _dataset(target, run.draws, others),
+        persons_group(group): _dataset(target, thinned, of_persons, run.every * step),
     }
 
 
 def _stats(run: Run) -> xr.Dataset:
-    arrays: dict[str, Any] = {name: (("chain", "draw"), x) for name, x in run.stats.items()}
-    return xr.Dataset(arrays | {"mode": ("chain", run.mode)}, _sample_coords(run.draws))
+    arrays = {name: xr.Variable(("chain", "draw"), values) for name, values in run.stats.items()}
+    arrays["mode"] = xr.Variable("chain", run.mode)
+    return xr.Dataset(arrays, _sample_coords(run.draws))
 
 
 def groups_of(target: Target, run: Run) -> dict[str, xr.Dataset]:
-    """Make the groups that hold one run's draws."""
-    return _draws(target, run, "posterior") | {"sample_stats": _stats(run)}
+    """Make the groups of a posterior that is one run."""
+    stats = _stats(run)
+    stats["mode_weight"] = xr.full_like(stats["lp"], np.nan if run.mode.any() else 1.0)
+    return _draws(target, run, "posterior") | {"sample_stats": stats}
 
 
-def _mixture(runs: Sequence[Run], source: np.ndarray) -> Run:
+def _mixture(runs: Sequence[Run], source: Array) -> Run:
     """Take each draw from the run that `source` names for it.
 
     The mixture overwrites the first run's draws, which spares a copy.
     """
-    length = len(source)
     every = max(run.every for run in runs)
 
-    def mix(arrays: list[np.ndarray], chosen: np.ndarray) -> np.ndarray:
+    def mix(arrays: list[Array], chosen: Array) -> Array:
         mixed = arrays[0][:, : len(chosen)]
         for number, values in enumerate(arrays[1:], 1):
             at = np.flatnonzero(chosen == number)
             mixed[:, at] = values[:, at]
         return mixed
 
-    draws = whole = mix([run.draws for run in runs], source)
+    draws = with_persons = mix([run.draws for run in runs], source)
     if runs[0].split:
-        whole = mix([run.whole[:, :: every // run.every] for run in runs], source[::every])
+        thinned = [run.with_persons[:, :: every // run.every] for run in runs]
+        with_persons = mix(thinned, source[::every])
     stats = {
-        name: mix([run.stats[name][:, :length].copy() for run in runs], source)
+        name: mix([run.stats[name][:, : len(source)].copy() for run in runs], source)
         for name in runs[0].stats
     }
-    return replace(runs[0], draws=draws, whole=whole, every=every, stats=stats)
+    return replace(runs[0], draws=draws, with_persons=with_persons, every=every, stats=stats)
 
 
 def mixed_groups(
@@ -114,22 +109,28 @@ def mixed_groups(
     """
     groups: dict[str, xr.Dataset] = {}
     for name, run in runs.items():
-        own = _draws(target, run, name, 1 if name == "spike" else _SIDE_DRAWS)
-        own.pop("spike_persons", None)
-        groups |= {key: draws.copy(deep=True) for key, draws in own.items()}
-        groups[f"{name}_stats"] = _stats(run)
+        if name == "spike":  # it is never drawn, so its persons are not kept
+            of_run = {name: _draws(target, run, name, most_persons=1)[name]}
+        else:
+            of_run = _draws(target, run, name, _SIDE_DRAWS)
+        groups |= {group: draws.copy(deep=True) for group, draws in of_run.items()}
+        groups[stats_group(name)] = _stats(run)
 
     length = min(run.draws.shape[1] for run in runs.values())
-    even = (rng.permutation(length) + 0.5) / length
-    source = np.searchsorted(np.cumsum(weights)[:-1], even)
+    evenly = (rng.permutation(length) + 0.5) / length
+    source = np.searchsorted(np.cumsum(weights)[:-1], evenly)
     groups |= groups_of(target, _mixture(list(runs.values()), source))
     stats = groups["sample_stats"]
+
+    def for_all_chains(by_draw: Array) -> xr.Variable:
+        return xr.Variable(("chain", "draw"), np.tile(by_draw, (stats.sizes["chain"], 1)))
+
     from_spike = np.array(list(runs))[source] == "spike"
-    shape = stats["lp"].shape
+    stats["mode_weight"] = stats["mode_weight"] * for_all_chains(np.array(weights)[source])
     if "spike" in runs:
-        stats["slab"] = ("chain", "draw"), np.broadcast_to(~from_spike, shape).copy()
+        stats["slab"] = for_all_chains(~from_spike)
     if "mode_0" in runs:
-        stats["mode"] = ("chain", "draw"), np.tile(np.where(from_spike, -1, source), (shape[0], 1))
+        stats["mode"] = for_all_chains(np.where(from_spike, -1, source))
     return groups
 
 
@@ -141,29 +142,10 @@ def curve_group(curve: Curve) -> xr.Dataset:
     return xr.Dataset(arrays, {"grid": curve.gamma})
 
 
-def tree(target: Target, groups: dict[str, xr.Dataset], record: dict[str, Any]) -> xr.DataTree:
-    """Join the draws with the data and the descriptions of the model and of its sampling."""
-    model = target.model
+def observed_group(target: Target) -> xr.Dataset:
+    """Store the values of all observed variables."""
     observed = {
-        rv.name: xr.DataArray(
-            target.observed(rv), dims=model.named_vars_to_dims.get(rv.name)
-            or [f"{rv.name}_dim_{k}" for k in range(rv.ndim)]
-        )
-        for rv in model.observed_RVs
-    }  # fmt: skip
-    packages = ("lsirm_pymc", "pymc", "nutpie", "arviz")
-    record = record | {"altered": target.altered, "versions": {n: version(n) for n in packages}}
-    texts = {"model": target.description.to_json(), "sampling": json.dumps(record)}
-    groups = (
-        groups
-        | target.data_groups()
-        | {
-            "observed_data": xr.Dataset(observed),
-            "lsirm": xr.Dataset(
-                {name: ((), np.array(text, object)) for name, text in texts.items()}
-            ),
-        }
-    )
-    result = xr.DataTree.from_dict(groups)
-    result.attrs["lsirm_format"] = FORMAT
-    return result
+        rv.name: xr.Variable(_dims(target, rv.name, rv.ndim), target.observed(rv))
+        for rv in target.model.observed_RVs
+    }
+    return xr.Dataset(observed)

@@ -1,16 +1,22 @@
 """`diagnose`: whether a fit can be trusted, and what to do if not."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from lsirm_pymc.inference.mcmc.convergence import DIVERGENT_SHARE, RULES, Geometry, Mixing, mixing
-from lsirm_pymc.results.layout import check_format, saved_text
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.declarations import STRICTLY_JUDGED
+from lsirm_pymc.models.description import Description
+from lsirm_pymc.results.convergence import DIVERGENT_SHARE, RULES, Mixing, mixing
+from lsirm_pymc.results.layout import stats_group
+from lsirm_pymc.results.record import SamplingRecord, Search
+from lsirm_pymc.results.saved import saved_description, saved_record
+
+type Groups = Mapping[str, xr.Dataset | xr.DataTree]
 
 APPROXIMATE = "The posterior is approximate: its intervals are a guide, and no more."
 _MORE = {
@@ -23,7 +29,7 @@ _MORE = {
 
 
 def _chains(numbers: Sequence[int]) -> str:
-    return f"chain{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    return f"{'chains' if len(numbers) > 1 else 'chain'} {', '.join(map(str, numbers))}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +71,8 @@ class Diagnosis:
             f"{self.divergences} divergences"
         )
         lines = [f"{'Converged' if self.ok else 'Not converged'}: {figures}."]
-        lines += [APPROXIMATE] * self.approximate
+        if self.approximate:
+            lines.append(APPROXIMATE)
         lines += [f"- {problem[0].upper()}{problem[1:]}." for problem in self.problems]
         if self.search:
             lines.append(self.search)
@@ -74,96 +81,113 @@ class Diagnosis:
         return "\n".join([*lines, *self.advice])
 
 
-def _side(
-    draws: Any, stats: Any, record: Mapping[str, Any], found: Mixing | None
-) -> tuple[Mixing, list[str], int]:
+class _Judgement(NamedTuple):
+    """What is wrong with one run."""
+
+    mixing: Mixing
+    poor_mixing: list[str]
+    diverging: Array
+
+    @property
+    def diverged(self) -> bool:
+        return self.diverging.mean() > DIVERGENT_SHARE
+
+    @property
+    def problems(self) -> list[str]:
+        if self.diverged:
+            return [*self.poor_mixing, f"{self.diverging.mean():.1%} of the draws diverged"]
+        return self.poor_mixing
+
+
+def _judge_run(
+    groups: Groups, name: str, record: SamplingRecord, population: list[str], found: Mixing | None
+) -> _Judgement:
+    draws = groups[name]
+    diverging = np.asarray(groups[stats_group(name)]["diverging"])
     if draws.sizes["draw"] < 4:
-        empty = np.empty(0)
-        return Mixing({"": np.nan}, {"": np.nan}, empty, empty), ["there are too few draws"], 0
-    found = found or mixing(
-        {name: draws[name].values for name in record["monitored"] if name in draws},
-        Geometry(*record.get("geometry", ())),
-    )
-    problems = found.problems(RULES[record["method"]])
-    diverging = stats["diverging"].values
-    if diverging.mean() > DIVERGENT_SHARE:
-        problems.append(f"{diverging.mean():.1%} of the draws diverged")
-    return found, problems, int(diverging.sum())
+        unknown = Mixing({"": np.nan}, {"": np.nan}, np.empty(0), np.empty(0))
+        return _Judgement(unknown, ["there are too few draws"], diverging)
+    if found is None:
+        monitored = {key: np.asarray(draws[key]) for key in record.monitored if key in draws}
+        found = mixing(monitored, record.geometry, population)
+    return _Judgement(found, found.problems(RULES[record.method]), diverging)
 
 
-def _search_told(search: Mapping[str, Any]) -> str:
+def _search_text(search: Search) -> str:
     """Say what the search for modes found."""
-    masses = search["masses"]
-    dropped = search["dropped"]
-    told = f"A search from {search['starts']} starts found one mode that counts."
+    masses = search.masses
+    text = f"A search from {search.starts} starts found one mode that counts."
     if len(masses) > 1:
-        weights = softmax([value for value, _ in masses])
-        shares = ", ".join(f"{weight:.0%}" for weight in weights)
-        told = (
-            f"A search from {search['starts']} starts found {len(masses)} modes that count, with "
+        shares = ", ".join(f"{weight:.0%}" for weight in search.weights)
+        text = (
+            f"A search from {search.starts} starts found {len(masses)} modes that count, with "
             f"weights {shares}. Tables use the heaviest."
         )
-        (first, first_error), (second, second_error) = masses[:2]
-        if first - second < 2 * np.hypot(first_error, second_error):
-            told += " The first two are within Monte Carlo error of each other."
-    if dropped:
-        share = softmax([value for value, _ in masses + dropped])[len(masses) :].sum()
+        first, second = masses[:2]
+        if first.value - second.value < 2 * np.hypot(first.error, second.error):
+            text += " The first two are within Monte Carlo error of each other."
+    if search.dropped:
+        share = softmax([mass.value for mass in masses + search.dropped])[len(masses) :].sum()
         held = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-        told += f" Lighter modes, which hold {held} of the posterior, were dropped."
-    return told
+        text += f" Lighter modes, which hold {held} of the posterior, were dropped."
+    return text
+
+
+def _chains_by_mode(stats: xr.Dataset | xr.DataTree) -> tuple[tuple[int, ...], ...]:
+    mode = np.asarray(stats["mode"])
+    chains = np.asarray(stats["chain"])
+    return tuple(tuple(chains[mode == number].tolist()) for number in np.unique(mode))
 
 
 def judge(
-    groups: Mapping[str, Any], record: Mapping[str, Any], known: Mapping[str, Mixing | None]
+    groups: Groups,
+    description: Description,
+    record: SamplingRecord,
+    known: Mapping[str, Mixing | None],
 ) -> Diagnosis:
     """Diagnose a fit's groups, given the mixing of those for which the sampler has measured it."""
-    parts = [name.removesuffix("_stats") for name in groups if name.endswith("_stats")]
-    sides = {name: f"{name}_stats" for name in sorted(parts) if name != "sample"}
-    sides = sides or {"posterior": "sample_stats"}
-    rhat: list[float] = []
-    ess: list[float] = []
+    population = description.with_role(*STRICTLY_JUDGED)
+    runs = {
+        name: _judge_run(groups, name, record, population, known.get(name))
+        for name in sorted(record.runs) or ["posterior"]
+    }
     problems = []
-    divergences = 0
-    poorly_mixed = False
-    for side, stats in sides.items():
-        found, wrong, count = _side(groups[side], groups[stats], record, known.get(side))
-        rhat = [*rhat, *found.rhat.values()]
-        ess = [*ess, *found.ess.values()]
-        where = side.replace("_", " ") if side.startswith("mode") else f"the {side}"
-        problems += [f"in {where}, {problem}" if len(sides) > 1 else problem for problem in wrong]
-        divergences += count
-        poorly_mixed |= any("diverged" not in problem for problem in wrong)
+    for name, run in runs.items():
+        where = f"the {name}" if name in ("slab", "spike") else name.replace("_", " ")
+        problems += [f"in {where}, {text}" if len(runs) > 1 else text for text in run.problems]
 
-    search = record.get("search")
     advice = []
-    mode = groups["mode_0_stats" if "mode_0" in groups else "sample_stats"]["mode"]
-    modes = tuple(tuple(mode["chain"].values[mode.values == k].tolist()) for k in np.unique(mode))
-    if search and not search["complete"]:
+    search = record.search
+    modes = _chains_by_mode(groups[stats_group("mode_0" if "mode_0" in runs else "posterior")])
+    if search and not search.complete:
         problems.append("the search for modes stopped while new ones were still turning up")
         advice.append("A better map may exist. Allow more time, or give the map another axis.")
     if len(modes) > 1:
-        told = " against ".join(map(_chains, modes))
-        problems.insert(0, f"the chains found {len(modes)} distinct modes of the map: {told}")
+        parties = " against ".join(map(_chains, modes))
+        problems.insert(0, f"the chains found {len(modes)} distinct modes of the map: {parties}")
         advice.append(
             "Their weights are unknown, and more draws will not join them. plot_map draws each, "
             "and tables use the first; trust what they share. A larger ndim often gives room for "
             "one arrangement."
         )
-    elif poorly_mixed:
-        advice.append(_MORE.get(record["stopped"], _MORE["draws"]))
-    if any("diverged" in problem for problem in problems):
+    elif any(run.poor_mixing for run in runs.values()):
+        advice.append(_MORE.get(record.stopped, _MORE["draws"]))
+    if any(run.diverged for run in runs.values()):
         advice.append("Divergences bias the draws. Leave draws= unset, or raise target_accept.")
+
+    rhat = [value for run in runs.values() for value in run.mixing.rhat.values()]
+    ess = [value for run in runs.values() for value in run.mixing.ess.values()]
     return Diagnosis(
-        not problems,
-        float(np.max(rhat, initial=1.0)),
-        float(np.min(ess, initial=np.inf)),
-        divergences,
-        modes * len(search["masses"]) if search else modes,
-        tuple(record["restarts"]),
-        tuple(problems),
-        tuple(advice),
-        record["method"] == "approximate",
-        _search_told(search) if search else "",
+        ok=not problems,
+        max_rhat=float(np.max(rhat, initial=1.0)),
+        min_ess=float(np.min(ess, initial=np.inf)),
+        divergences=sum(int(run.diverging.sum()) for run in runs.values()),
+        modes=tuple(modes[0] for _ in search.masses) if search else modes,
+        restarts=tuple(record.restarts),
+        problems=tuple(problems),
+        advice=tuple(advice),
+        approximate=record.approximate,
+        search=_search_text(search) if search else "",
     )
 
 
@@ -185,5 +209,4 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     -------
     Diagnosis
     """
-    check_format(idata)
-    return judge(idata.children, json.loads(saved_text(idata, "sampling")), {})
+    return judge(idata.children, saved_description(idata), saved_record(idata), {})

@@ -2,8 +2,8 @@
 
 import time
 from dataclasses import replace
+from importlib.metadata import version
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,16 +12,19 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.errors import FitWarning, warn
 from lsirm_pymc.inference import assemble
 from lsirm_pymc.inference.approximate import sampler as approximate
-from lsirm_pymc.inference.compile import networks  # noqa: F401
-from lsirm_pymc.inference.compile.target import Target, target_of
+from lsirm_pymc.inference.compile.kinds import target_of
+from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.diagnosis import Diagnosis, judge
-from lsirm_pymc.inference.mcmc.convergence import RULES
-from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.mcmc.store import rooms
+from lsirm_pymc.inference.mcmc.settings import InitialValues, Settings
+from lsirm_pymc.inference.mcmc.store import capacity
 from lsirm_pymc.inference.routes import sample_target
+from lsirm_pymc.results.convergence import RULES
+from lsirm_pymc.results.record import SamplingRecord
+from lsirm_pymc.results.saved import as_fit
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n}/{total} iterations [{elapsed}]"
 
@@ -32,54 +35,77 @@ def progress(shown: bool) -> tqdm:
 
 
 def fit_target(
-    target: Target, settings: Settings, seed: Any = None
+    target: Target, settings: Settings, seed: int | None = None
 ) -> tuple[xr.DataTree, Diagnosis]:
     """Sample, align and assemble."""
     started = time.monotonic()
     with threadpool_limits(1):  # chains fill the cores, and rounding must not depend on them
         sampled = sample_target(target, settings)
     seconds = time.monotonic() - started
-    runs = sampled.runs
-    main, *others = runs.values()
-    aligned = all([target.align(main), *(target.align(run, main) for run in others)])
-    if others:
-        groups = assemble.mixed_groups(target, runs, sampled.weights, settings.rng)
+
+    runs = list(sampled.runs.values())
+    aligned = target.align_runs(runs)
+    if len(runs) > 1:
+        groups = assemble.mixed_groups(target, sampled.runs, sampled.weights, settings.rng)
     else:
-        groups = assemble.groups_of(target, main)
+        groups = assemble.groups_of(target, runs[0])
+        aligned |= target.align_groups(groups, runs[0])
     if sampled.curve:
         groups["evidence"] = assemble.curve_group(sampled.curve)
-    record = {
-        "method": settings.method,
-        "backend": target.backend,
-        "geometry": target.geometry,
-        "seed": seed,
-        "tune": settings.tune,
-        "thin": main.thin,
-        "seconds": seconds,
-        "aligned": aligned,
-        "stopped": min((run.stopped for run in runs.values()), key="converged".__eq__),
-        "restarts": [restart for run in runs.values() for restart in run.restarts],
-        "monitored": list(target.monitored),
-        "search": sampled.search,
-    }
-    diagnosis = judge(groups, record, {name: run.mixing for name, run in runs.items()})
-    return assemble.tree(target, groups, record | {"converged": diagnosis.ok}), diagnosis
+
+    early_stops = [run.stopped for run in runs if run.stopped != "converged"]
+    record = SamplingRecord(
+        method=settings.method,
+        backend=target.backend,
+        seed=seed,
+        tune=settings.tune,
+        thin=runs[0].thin,
+        seconds=seconds,
+        stopped=early_stops[0] if early_stops else "converged",
+        runs=list(sampled.runs) if len(runs) > 1 else [],
+        monitored=list(target.monitored),
+        geometry=target.geometry,
+        aligned=aligned,
+        restarts=[restart for run in runs for restart in run.restarts],
+        search=sampled.search,
+        versions={name: version(name) for name in ("lsirm_pymc", "pymc", "nutpie", "arviz")},
+    )
+    description = target.description
+    measured = {name: run.mixing for name, run in sampled.runs.items()}
+    diagnosis = judge(groups, description, record, measured)
+    groups |= target.data_groups() | {"observed_data": assemble.observed_group(target)}
+    return as_fit(groups, description, replace(record, converged=diagnosis.ok)), diagnosis
 
 
 def make_settings(
-    random_seed: Any, cores: int | None = None, **others: Any
+    random_seed: Seed,
+    cores: int | None = None,
+    *,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int | None = None,
+    target_accept: float = Settings.target_accept,
 ) -> tuple[Settings, int]:
-    """Check the counts, and settle on a seed that can be recorded."""
-    for name, least in {"draws": 1, "tune": 20, "chains": 1, "cores": 1}.items():
-        value = (others | {"cores": cores}).get(name)
+    """Check the numbers, and settle on a seed that can be recorded."""
+    counts = {"draws": (draws, 1), "tune": (tune, 20), "chains": (chains, 1), "cores": (cores, 1)}
+    for name, (value, least) in counts.items():
         if value is not None and not (isinstance(value, Integral) and int(value) >= least):
             raise ValueError(f"{name}={value!r} must be a whole number, {least} or more.")
-    seed = random_seed
-    if not isinstance(seed, Integral):
-        seed = np.random.default_rng(random_seed).integers(2**31)
-    given = {name: value for name, value in others.items() if value is not None}
-    settings = Settings(np.random.default_rng(int(seed)), cores=cores or cpu_count(), **given)
-    return settings, int(seed)
+    if not 0 < target_accept < 1:
+        raise ValueError(f"target_accept={target_accept!r} must lie between 0 and 1.")
+    if isinstance(random_seed, Integral):
+        seed = int(random_seed)
+    else:
+        seed = int(np.random.default_rng(random_seed).integers(2**31))
+    settings = Settings(
+        np.random.default_rng(seed),
+        draws=draws,
+        tune=tune or Settings.tune,
+        chains=chains or Settings.chains,
+        cores=cores or cpu_count(),
+        target_accept=target_accept,
+    )
+    return settings, seed
 
 
 def fit(
@@ -91,10 +117,10 @@ def fit(
     chains: int | None = None,
     cores: int | None = None,
     max_time: float | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
     target_accept: float = 0.8,
-    initvals: Any = None,
+    initvals: InitialValues = None,
     backend: str = "numba",
 ) -> xr.DataTree:
     """Sample a model, by default with NUTS on the fused likelihood; align and diagnose it.
@@ -105,7 +131,8 @@ def fit(
     Parameters
     ----------
     model : pymc.Model
-        From a factory in `zoo`. What was added to it, or changed with `pm.do`, counts.
+        From a factory in `zoo`, or written by hand with `ItemResponse`. What was added to it, or
+        changed with `pm.do`, counts.
     method : {"nuts", "approximate"}
         ``"approximate"`` runs short Langevin chains with no Metropolis test, for large tables. The
         result is marked, and gives no evidence, comparison or tail probability.
@@ -141,6 +168,17 @@ def fit(
     -----
     FitWarning
         If `diagnose` does not pass.
+
+    References
+    ----------
+    Hoffman and Gelman (2014). The No-U-Turn sampler. Journal of Machine Learning Research, 15,
+    1593-1623.
+
+    Examples
+    --------
+    >>> idata = lp.fit(lp.lsirm2pl(lp.example().data), random_seed=1)
+    >>> lp.diagnose(idata).ok
+    True
     """
     if method not in RULES:
         raise ValueError(f"method={method!r} is unknown. Choose from {list(RULES)}.")
@@ -148,9 +186,7 @@ def fit(
         raise ValueError(f"backend={backend!r} is unknown. Choose 'numba' or 'jax'.")
     if max_time is not None and not max_time > 0:
         raise ValueError(f"max_time={max_time!r} must be a positive number of seconds.")
-    if not 0 < target_accept < 1:
-        raise ValueError(f"target_accept={target_accept!r} must lie between 0 and 1.")
-    deadline = None if max_time is None else time.monotonic() + max_time
+    deadline = np.inf if max_time is None else time.monotonic() + max_time
     target = target_of(model, backend=backend)
     if method == "approximate":
         if target.spike_slab:
@@ -161,17 +197,10 @@ def fit(
         tune = approximate.TUNE if tune is None else tune
         chains = 2 if chains is None and target.size > approximate.LARGE else chains
     settings, seed = make_settings(
-        random_seed,
-        cores,
-        method=method,
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        deadline=deadline,
-        target_accept=target_accept,
-        initvals=initvals,
+        random_seed, cores, draws=draws, tune=tune, chains=chains, target_accept=target_accept
     )
-    rooms(target, settings)
+    settings = replace(settings, method=method, deadline=deadline, initvals=initvals)
+    capacity(target, settings)
     with progress(progressbar) as bar:
         _ = target.density
         idata, diagnosis = fit_target(target, replace(settings, bar=bar), seed)

@@ -1,7 +1,6 @@
 """Which runs a model needs: one, one for each mode, or those and one for the spike."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -12,20 +11,21 @@ from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.evidence.curve import Curve, priors_cross
 from lsirm_pymc.inference.evidence.level import levelled
 from lsirm_pymc.inference.evidence.path import trace_curve
-from lsirm_pymc.inference.mcmc.arrangements import Fitness
 from lsirm_pymc.inference.mcmc.coordinates import ABOVE, BELOW, Limit
+from lsirm_pymc.inference.mcmc.fitness import fitness_of
 from lsirm_pymc.inference.mcmc.run import sample
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.mcmc.store import Run, rooms
+from lsirm_pymc.inference.mcmc.store import capacity
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.search import Findings, search
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.modes.weigh import Modes, approximate_modes, sample_modes
+from lsirm_pymc.results.record import Search
+from lsirm_pymc.results.run import Run
 
 _NEGLIGIBLE_SPIKE = 1e-4  # posterior mass that would not earn one draw
 _SEARCH_SHARE = 0.3  # of the time, if that is limited
 _CLEAR = 4.0  # SDs of log gamma between a clear map and the spike
-_WINDOW = 30  # draws behind a changed model's fitness
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +34,13 @@ class Sampled:
 
     runs: dict[str, Run]
     weights: list[float] = field(default_factory=lambda: [1.0])
-    search: dict[str, Any] | None = None
+    search: Search | None = None
     curve: Curve | None = None
 
 
 def slab_of(target: ItemTarget) -> Limit:
     """Give the limit that keeps gamma where the slab's prior outweighs the spike's."""
-    return Limit(target.slices["gamma"].start, ABOVE, priors_cross(target.description.priors))
-
-
-def _fitness(target: Target) -> Fitness:
-    """Choose how to tell a far worse arrangement, where modes cannot be weighed."""
-    names = set(target.shapes)
-    if isinstance(target, ItemTarget) and {"z", "w"} <= names and names & {"theta", "theta_raw"}:
-        # The joint density would favour arrangements that pin the persons down.
-        explorer = Explorer(MarginalPosterior(target), None)
-        return Fitness(lambda draws, rng: explorer.height(draws[-_WINDOW:], rng), margin=30.0)
-    return Fitness(lambda draws, rng: target.density(draws[-1])[0], margin=15.0)
+    return Limit(target.slices["gamma"].start, ABOVE, priors_cross(target.form.priors))
 
 
 def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
@@ -58,7 +48,6 @@ def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
     order = np.argsort([-mass.value for mass in modes.masses])
     masses = [modes.masses[k] for k in order]
     runs = [modes.runs[k] for k in order]
-    record = {"starts": findings.starts, "complete": findings.complete}
     if len(runs) == 1 and runs[0].mode.any():
         return Sampled({alone: runs[0]})  # its chains parted, so the mass is of no one mode
     names = [f"mode_{k}" for k in range(len(runs))] if len(runs) > 1 else [alone]
@@ -66,7 +55,7 @@ def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
     return Sampled(
         dict(zip(names, runs, strict=True)),
         softmax([mass.value for mass in masses]).tolist(),
-        record | {"masses": masses, "dropped": modes.dropped},
+        Search(findings.starts, findings.complete, masses, modes.dropped),
     )
 
 
@@ -112,13 +101,12 @@ def _spike_and_slab(target: ItemTarget, settings: Settings) -> Sampled:
 
 def _unweighed(target: Target, settings: Settings) -> Sampled:
     """Sample a model with no map, or one whose marginal likelihood is out of reach."""
-    if not target.spike_slab:
-        return Sampled({"posterior": sample(target, settings, None, _fitness(target))})
-    assert isinstance(target, ItemTarget)
+    if not (isinstance(target, ItemTarget) and target.spike_slab):
+        return Sampled({"posterior": sample(target, settings, None, fitness_of(target))})
     curve = trace_curve(target, settings)
     limit = Limit(target.slices["gamma"].start, ABOVE, curve.cut())
     share = 1.0 if _spike_is_negligible(curve, limit.value) else 0.5
-    slab = sample(target, settings.with_share(share), limit, _fitness(target))
+    slab = sample(target, settings.with_share(share), limit, fitness_of(target))
     return _with_spike(Sampled({"slab": slab}), curve, limit.value, target, settings)
 
 
@@ -131,16 +119,25 @@ def _starts_from_part(target: Target, settings: Settings) -> np.ndarray | None:
     if (part := target.part(persons, settings.rng)) is None:
         return None
     few = replace(settings, chains=max(2, settings.chains), draws=20, initvals=None)
-    ends = [run.whole[:, -1, : target.n_shared] for run in sample_target(part, few).runs.values()]
+    ends = [
+        run.with_persons[:, -1, : target.n_shared] for run in sample_target(part, few).runs.values()
+    ]
     return np.concatenate(np.swapaxes(ends, 0, 1))
 
 
-def _can_weigh(target: Target) -> bool:
-    """Tell whether a model is a factory's own, with a map whose items fill its axes."""
-    if not isinstance(target, ItemTarget) or "w" not in target.shapes or target.altered:
+def can_weigh(target: Target) -> bool:
+    """Tell whether a model has a map whose modes can be weighed.
+
+    The persons must integrate out, and the orientation of the items' own positions too.
+    """
+    if not isinstance(target, ItemTarget) or not target.is_free("w") or "extra" in target.inputs:
         return False
-    items, ndim = target.shapes["w"]
-    return items >= ndim
+    if target.spike_slab and not target.can_rebuild:  # the Bayes factor takes it without its map
+        return False
+    if len(target.design.data.items) < target.form.ndim or target.normal_persons is None:
+        return False
+    positions = {target.inputs["z"].name, target.inputs["w"].name}
+    return target.turning.exact and set(target.turning.variables) == positions
 
 
 def sample_target(target: Target, settings: Settings) -> Sampled:
@@ -148,17 +145,15 @@ def sample_target(target: Target, settings: Settings) -> Sampled:
     by_nuts = settings.method == "nuts"
     large = target.size > approximate.LARGE
     if target.spike_slab:
-        rooms(target, settings, copies=3)
-    weighable = _can_weigh(target)
-    if not by_nuts and (large or not weighable):
+        capacity(target, settings, copies=3)
+    if not by_nuts and (large or not can_weigh(target)):
         starts = _starts_from_part(target, settings) if large else None
         with approximate.ApproximateSampler(target, settings, starts) as sampler:
-            sampler.fitness = None if large else _fitness(target)
+            sampler.fitness = None if large else fitness_of(target)
             return Sampled({"posterior": sampler.run()})
-    if not weighable:
+    if not (isinstance(target, ItemTarget) and can_weigh(target)):
         return _unweighed(target, settings)
 
-    assert isinstance(target, ItemTarget)
     if target.spike_slab:
         return _spike_and_slab(target, settings)
     explorer = Explorer(MarginalPosterior(target), None)

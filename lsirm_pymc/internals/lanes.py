@@ -7,35 +7,60 @@ whatever the width of the machine's registers. The functions here work only insi
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing.templates import AbstractTemplate, Signature, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
 WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
-type Lanes = Any
+type Operand = Lanes | float
+type Value = ir.Value  # of LLVM
 
-inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overload]
-    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+
+class Lanes(Protocol):
+    """`WIDTH` numbers, as code that is yet to be compiled sees them."""
+
+    def __add__(self, other: Operand) -> "Lanes": ...
+    def __radd__(self, other: Operand) -> "Lanes": ...
+    def __sub__(self, other: Operand) -> "Lanes": ...
+    def __rsub__(self, other: Operand) -> "Lanes": ...
+    def __mul__(self, other: Operand) -> "Lanes": ...
+    def __rmul__(self, other: Operand) -> "Lanes": ...
+    def __truediv__(self, other: Operand) -> "Lanes": ...
+    def __rtruediv__(self, other: Operand) -> "Lanes": ...
+    def __neg__(self) -> "Lanes": ...
+    def __abs__(self) -> "Lanes": ...
+
+
+def inlined[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function into its compiled callers."""
+    private = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(forceinline=True, error_model="numpy", **private)(function)  # type: ignore[call-overload]
+
+
+def without_reference_counts[**P, R](**options: bool) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Compile a function that allocates nothing, so that passing it arrays costs nothing."""
+    return njit(error_model="numpy", _nrt=False, **options)  # type: ignore[call-overload]
 
 
 class LanesType(types.Type):
     """`WIDTH` floats of one precision."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: LanesType) -> None:
+    def __init__(self, manager: DataModelManager, kind: LanesType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
@@ -43,7 +68,7 @@ class _LanesModel(models.PrimitiveModel):
 class _Emitter:
     """LLVM instructions on vectors of one precision."""
 
-    def __init__(self, context: Any, builder: Any, kind: LanesType) -> None:
+    def __init__(self, context: BaseContext, builder: ir.IRBuilder, kind: LanesType) -> None:
         self.context = context
         self.builder = builder
         self.kind = kind
@@ -52,13 +77,13 @@ class _Emitter:
         self.integers = ir.VectorType(ir.IntType(self.bits), WIDTH)
         self.mantissa, self.bias = (23, 127) if self.bits == 32 else (52, 1023)
 
-    def number(self, value: float) -> Any:
+    def number(self, value: float) -> Value:
         return ir.Constant(self.floats, [float(value)] * WIDTH)
 
-    def integer(self, value: int) -> Any:
+    def integer(self, value: int) -> Value:
         return ir.Constant(self.integers, [value] * WIDTH)
 
-    def argument(self, value: Any, kind: Any) -> Any:
+    def argument(self, value: Value, kind: types.Type) -> Value:
         """Spread a scalar over the lanes; leave a vector as it is."""
         if isinstance(kind, LanesType):
             return value
@@ -67,40 +92,46 @@ class _Emitter:
         zeros = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None)
         return self.builder.shuffle_vector(first, first, zeros)
 
-    def call(self, name: str, *values: Any) -> Any:
+    def call(self, name: str, *values: Value) -> Value:
         kind = ir.FunctionType(self.floats, [self.floats] * len(values))
         function = cgutils.get_or_insert_function(
             self.builder.module, kind, f"llvm.{name}.v{WIDTH}f{self.bits}"
         )
         return self.builder.call(function, values)
 
-    def address(self, array: Any, kind: Any, row: Any) -> Any:
+    def address(self, array: Value, kind: types.Array, row: Value) -> Value:
         data = self.context.make_array(kind)(self.context, self.builder, array).data
         start = self.builder.gep(data, [self.builder.mul(row, row.type(WIDTH))])
         return self.builder.bitcast(start, self.floats.as_pointer())
 
 
-def _declare(function: Any, result: Callable[..., Any]) -> None:
+def _declare(function: Callable[..., object], result: Callable[..., types.Type | None]) -> None:
     """Tell Numba the type that `function` returns, given its arguments' types."""
 
     class Template(AbstractTemplate):
         key = staticmethod(function)
 
-        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        def generic(
+            self, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]
+        ) -> Signature | None:
             kind = result(*arguments)
             return None if kind is None else signature(kind, *map(types.unliteral, arguments))
 
     infer_global(function, types.Function(Template))
 
 
-def _first_lanes(*kinds: Any) -> Any:
+def _first_lanes(*kinds: types.Type) -> LanesType | None:
     return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
 
 
-def _lanewise(function: Any, emit: Callable[..., Any], *signatures: tuple[Any, ...]) -> None:
+def _lanewise(
+    function: Callable[..., object], emit: Callable[..., Value], *signatures: tuple[object, ...]
+) -> None:
     """Define `function` lane by lane, for arguments that are lanes or scalars."""
 
-    def lower(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, call: Signature, values: list[Value]
+    ) -> Value:
         emitter = _Emitter(context, builder, call.return_type)
         return emit(emitter, *map(emitter.argument, values, call.args))
 
@@ -109,10 +140,10 @@ def _lanewise(function: Any, emit: Callable[..., Any], *signatures: tuple[Any, .
         lower_builtin(function, *kinds)(lower)
 
 
-def _primitive(emit: Callable[..., Any]) -> Any:
+def _primitive(emit: Callable[..., Value]) -> Callable[..., Lanes]:
     """Turn a function that emits instructions into one that compiled code can call."""
 
-    def function(*arguments: Any) -> None:
+    def function(*arguments: Operand) -> Lanes:
         raise TypeError(f"{emit.__name__} works only in compiled code")
 
     function.__name__ = emit.__name__
@@ -121,7 +152,7 @@ def _primitive(emit: Callable[..., Any]) -> Any:
     return function
 
 
-def _arithmetic(instruction: str) -> Callable[..., Any]:
+def _arithmetic(instruction: str) -> Callable[..., Value]:
     return lambda e, a, b: getattr(e.builder, instruction)(a, b, flags=("contract",))
 
 
@@ -144,31 +175,31 @@ _lanewise(abs, lambda e, a: e.call("fabs", a), (LanesType,))
 
 
 @_primitive
-def fill(e: _Emitter, like: Lanes, value: Lanes) -> Lanes:
+def fill(e: _Emitter, like: Value, value: Value) -> Value:
     """Spread `value` over lanes of the precision of `like`."""
     return value
 
 
 @_primitive
-def sqrt(e: _Emitter, x: Lanes) -> Lanes:
+def sqrt(e: _Emitter, x: Value) -> Value:
     """Take square roots."""
     return e.call("sqrt", x)
 
 
 @_primitive
-def if_above(e: _Emitter, a: Lanes, b: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+def if_above(e: _Emitter, a: Value, b: Value, yes: Value, no: Value) -> Value:
     """Choose `yes` where a > b, and `no` elsewhere, which includes where `a` is NaN."""
     return e.builder.select(e.builder.fcmp_ordered(">", a, b), yes, no)
 
 
 @_primitive
-def if_equal(e: _Emitter, a: Lanes, b: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+def if_equal(e: _Emitter, a: Value, b: Value, yes: Value, no: Value) -> Value:
     """Choose `yes` where a == b, and `no` elsewhere, which includes where `a` is NaN."""
     return e.builder.select(e.builder.fcmp_ordered("==", a, b), yes, no)
 
 
 @_primitive
-def decay(e: _Emitter, x: Lanes) -> Lanes:
+def decay(e: _Emitter, x: Value) -> Value:
     """Compute exp(-x) for x >= 0, as a power of two times a Taylor polynomial."""
     b = e.builder
     # The cap keeps products of the result clear of subnormal numbers, which are slow.
@@ -191,25 +222,25 @@ def decay(e: _Emitter, x: Lanes) -> Lanes:
 
 
 @_primitive
-def exponent(e: _Emitter, x: Lanes) -> Lanes:
+def exponent(e: _Emitter, x: Value) -> Value:
     """Compute floor(log2(x)) for positive x."""
     stored = e.builder.lshr(e.builder.bitcast(x, e.integers), e.integer(e.mantissa))
     return e.builder.sitofp(e.builder.sub(stored, e.integer(e.bias)), e.floats)
 
 
 @_primitive
-def significand(e: _Emitter, x: Lanes) -> Lanes:
+def significand(e: _Emitter, x: Value) -> Value:
     """Compute x / 2 ** exponent(x) for positive x."""
     digits = e.builder.and_(e.builder.bitcast(x, e.integers), e.integer(2**e.mantissa - 1))
     return e.builder.bitcast(e.builder.or_(digits, e.integer(e.bias << e.mantissa)), e.floats)
 
 
-def load(array: np.ndarray, row: int) -> Lanes:
+def load(array: np.ndarray, row: int | np.integer) -> Lanes:
     """Read one row of a C-contiguous array whose last axis has `WIDTH` entries."""
     raise TypeError("load works only in compiled code")
 
 
-def store(array: np.ndarray, row: int, value: Lanes) -> None:
+def store(array: np.ndarray, row: int | np.integer, value: Lanes) -> None:
     """Write one row of a C-contiguous array whose last axis has `WIDTH` entries."""
     raise TypeError("store works only in compiled code")
 
@@ -219,21 +250,25 @@ _declare(store, lambda array, row, value: types.none)
 
 
 @lower_builtin(load, types.Array, types.Integer)
-def _load(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
+def _load(
+    context: BaseContext, builder: ir.IRBuilder, call: Signature, values: list[Value]
+) -> Value:
     emitter = _Emitter(context, builder, call.return_type)
     address = emitter.address(values[0], call.args[0], values[1])
     return builder.load(address, align=4, typ=emitter.floats)
 
 
 @lower_builtin(store, types.Array, types.Integer, LanesType)
-def _store(context: Any, builder: Any, call: Any, values: list[Any]) -> Any:
+def _store(
+    context: BaseContext, builder: ir.IRBuilder, call: Signature, values: list[Value]
+) -> Value:
     address = _Emitter(context, builder, call.args[2]).address(values[0], call.args[0], values[1])
     builder.store(values[2], address, align=4)
     return context.get_dummy_value()
 
 
 @inlined
-def add_to(array: np.ndarray | None, row: int, value: Lanes) -> None:
+def add_to(array: np.ndarray | None, row: int | np.integer, value: Lanes) -> None:
     """Add `value` to one row. Without an array, the compiler drops the work behind `value`."""
     if array is not None:
         store(array, row, load(array, row) + value)

@@ -3,11 +3,11 @@
 import ctypes
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import sha256
 from itertools import batched
-from typing import Any
+from typing import cast
 
 import numba
 import numpy as np
@@ -16,13 +16,19 @@ import pytensor.tensor as pt
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.ccallback import CFunc
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
+from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.internals.products import PLAIN_PRODUCTS
+
+type _Intrinsic = tuple[Signature, Callable[..., ir.Value]]
 
 _VECTOR = types.CPointer(types.float64)
 _SIGNATURE = types.float64(types.int64, _VECTOR, _VECTOR, types.CPointer(types.int64))
@@ -37,21 +43,33 @@ def value_and_gradient(size, point, out, table):
         out[k] = gradient[k]
     return value.item()
 """
-_compiled: dict[str, Any] = {}
-_intrinsic: Any = intrinsic
+_compiled: dict[str, CFunc] = {}
 
 
-@_intrinsic
-def pointer(typing_context: Any, address: Any) -> Any:
+def _intrinsic[R](result: type[R]) -> Callable[[Callable[..., _Intrinsic]], Callable[..., R]]:
+    """Give Numba's decorator for code that emits instructions, typed as its callers see it."""
+    return intrinsic  # type: ignore[return-value]
+
+
+@_intrinsic(ctypes.c_void_p)
+def pointer(typing_context: Context, address: types.Type) -> _Intrinsic:
     """Turn an integer address into a pointer, in compiled code."""
     return types.voidptr(address), lambda c, b, s, values: b.inttoptr(values[0], cgutils.voidptr_t)
 
 
-@_intrinsic
-def call_native(typing_context: Any, address: Any, point: Any, out: Any, table: Any) -> Any:
+@_intrinsic(float)
+def call_native(
+    typing_context: Context,
+    address: types.Type,
+    point: types.Type,
+    out: types.Type,
+    table: types.Type,
+) -> _Intrinsic:
     """Call the `NativeFunction` at `address` on two float arrays, in compiled code."""
 
-    def emit(context: Any, builder: Any, call: Any, values: Sequence[Any]) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, call: Signature, values: Sequence[ir.Value]
+    ) -> ir.Value:
         kind = ir.FunctionType(ir.DoubleType(), map(context.get_value_type, _SIGNATURE.args))
         x, gradient = (
             context.make_array(call.args[k])(context, builder, values[k]) for k in (1, 2)
@@ -78,7 +96,9 @@ class NativeFunction:
     # With fast math, code that was just compiled rounds otherwise than code read from the cache, so
     # a seed's first run would differ from its later ones.
     @pytensor.config.change_flags(numba__fastmath=False)
-    def __init__(self, point: Any, value: Any, gradient: Any) -> None:
+    def __init__(
+        self, point: TensorVariable, value: TensorVariable, gradient: TensorVariable
+    ) -> None:
         function = pytensor.function([point], [value, gradient], mode=_rewrite_only())
         self._arrays = [np.array(shared.get_value(), order="C") for shared in function.get_shared()]
         table: list[int] = []
@@ -94,9 +114,10 @@ class NativeFunction:
         source = _SOURCE.format(
             arrays="".join(f" + ({', '.join(some)},)" for some in batched(views, 25))
         )
-        key = graph_key and sha256((graph_key + source).encode()).hexdigest()
-        self._function: Any = _compiled.get(key or "")
-        if self._function is None:
+        # Cached code imports this module by name.
+        key = graph_key and sha256((graph_key + source + __name__).encode()).hexdigest()
+        compiled = _compiled.get(key or "")
+        if compiled is None:
             names = {"graph": graph, "carray": numba.carray, "pointer": pointer, "nan": np.nan}
             wrapper = compile_numba_function_src(
                 source, "value_and_gradient", globals() | names, cache_key=key
@@ -105,12 +126,13 @@ class NativeFunction:
             # only time, and a user can do nothing about it.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*Cannot cache compiled", numba.NumbaWarning)
-                self._function = numba.cfunc(_SIGNATURE, cache=bool(key))(wrapper)
+                compiled = numba.cfunc(_SIGNATURE, cache=bool(key))(wrapper)
             if key:
-                _compiled[key] = self._function
-        self.address: Any = self._function.address
+                _compiled[key] = compiled
+        self._function = compiled
+        self.address = cast(int, compiled.address)
         self.table_address = self._table.ctypes.data
-        arguments = [ctypes.c_int64, *[ctypes.c_void_p] * 3]
+        arguments = [ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
         self._call = ctypes.CFUNCTYPE(ctypes.c_double, *arguments)(self.address)
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -121,10 +143,10 @@ class NativeFunction:
 
 
 def native_function(
-    values: Sequence[Any], shapes: Sequence[tuple[int, ...]], total: Any
+    values: Sequence[TensorVariable], shapes: Sequence[tuple[int, ...]], total: TensorVariable
 ) -> NativeFunction:
     """Compile a scalar and its gradient, for `values` of these shapes that lie end to end."""
-    total = rewrite_graph(total, include=("canonicalize", "stabilize"))
+    total = cast(TensorVariable, rewrite_graph(total, include=("canonicalize", "stabilize")))
     point = pt.dvector("point")
     pieces = {}
     end = 0
@@ -136,6 +158,8 @@ def native_function(
             piece = piece.reshape([pytensor.shared(length) for length in shape])
         pieces[value] = value.type.filter_variable(piece)
         end += math.prod(shape)
-    parts: Any = pt.grad(total, list(values))
+    parts = cast(list[TensorVariable], pt.grad(total, list(values)))
     gradient = pt.concatenate([part.ravel() for part in parts])
-    return NativeFunction(point, *graph_replace([total, gradient], pieces))
+    return NativeFunction(
+        point, *cast(list[TensorVariable], graph_replace([total, gradient], pieces.items()))
+    )

@@ -1,125 +1,110 @@
 """The model evaluated with NumPy for many draws, one item at a time."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from lsirm_pymc.families.base import NUMPY, Items
+from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.families.base import Auxiliary
+from lsirm_pymc.families.categorical import Categorical
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.structure import Persons
 
-type Array = np.ndarray
-type Persons = Array | slice
+STEP = 1e-4  # of eta, for derivatives
 
 
 class Predictor:
     """Predictions from draws of the predictor's inputs, each with the draws on its first axis.
 
-    Results are shaped (draw, person). Responses are coded as in `Design.y`.
+    Results are shaped (draw, person). Answers are coded as in `Design.y`.
     """
 
-    def __init__(self, design: Design, inputs: Mapping[str, Array]) -> None:
+    def __init__(self, design: Design, inputs: Draws) -> None:
         self.design = design
         self.inputs = inputs
-        self._own = {part.family: (part, part.parameters(NUMPY, inputs)) for part in design.parts}
+        self._by_family = {
+            part.family.name: (part.start, part.auxiliary(NUMPY, inputs)) for part in design.parts
+        }
 
-    def distance(self, item: int, persons: Persons) -> Array:
-        """Compute ||z - w||."""
-        z = self.inputs["z"]
-        w = self.inputs["w"][:, item, :, None]
-        squares = sum((z[:, persons, k] - w[:, k]) ** 2 for k in range(w.shape[1]))
-        return np.sqrt(squares)
-
-    def closeness(self, item: int, persons: Persons) -> Array:
-        """Compute the map's part of the predictor."""
-        inputs = self.inputs
-        if self.design.structure.inner:
-            product = np.einsum("sjk,sk->sj", inputs["z"][:, persons], inputs["w"][:, item])
-            return inputs["gamma"][:, None] * product
-        return -inputs["gamma"][:, None] * self.distance(item, persons)
-
-    def interactions(self, item: int, persons: Persons) -> Array:
-        """Compute the part of the predictor that covariates and `extra` give each cell."""
-        inputs = self.inputs
-        structure = self.design.structure
-        total: Any = inputs["extra"][:, persons, item] if "extra" in inputs else 0.0
-        if structure.person_covariates is not None:
-            total = total + inputs["item_effects"][:, item] @ structure.person_covariates[persons].T
-        if structure.item_covariates is not None:
-            total = total + inputs["person_effects"][:, persons] @ structure.item_covariates[item]
-        return total
+    @property
+    def n_draws(self) -> int:
+        """The number of draws."""
+        return len(self.inputs["beta"])
 
     def eta(self, item: int, persons: Persons) -> Array:
         """Compute the linear predictor."""
-        inputs = self.inputs
-        loadings = self.design.structure.loadings
-        eta = inputs["theta"][:, persons]
-        if loadings is not None:
-            eta = eta @ loadings[item]
-        if "alpha" in inputs:
-            eta = inputs["alpha"][:, item, None] * eta
-        eta = eta + (inputs["beta"][:, item, None] + self.interactions(item, persons))
-        if "z" in inputs:
-            eta += self.closeness(item, persons)
-        return eta
+        return np.asarray(self.design.structure.eta(NUMPY, self.inputs, persons, item))
 
-    def _items(self, item: int, cells: int) -> Items:
-        part, own = self._own[self.design.families[item]]
-        values = own[:, None, part.start[item] : part.start[item + 1]]
-        return Items(values, np.zeros(cells, int), values.shape[-1])
+    def distance(self, item: int, persons: Persons) -> Array:
+        """Compute ||z - w||."""
+        return np.asarray(self.design.structure.distance(NUMPY, self.inputs, persons, item))
+
+    def _auxiliary(self, item: int, eta: Array) -> Auxiliary:
+        start, of_family = self._by_family[self.design.families[item].name]
+        values = of_family[:, None, start[item] : start[item + 1]]
+        return Auxiliary(values, np.zeros(eta.shape[-1], int), start[item + 1] - start[item])
 
     def log_density(self, item: int, y: Array, eta: Array) -> Array:
         """Compute the log probability, or the log density in the user's units, of `y`."""
         design = self.design
         scaled = (y - design.centre[item]) / design.unit[item]
-        items = self._items(item, len(y))
-        return design.families[item].log_density(NUMPY, scaled, eta, items) - np.log(
-            design.unit[item]
-        )
+        density = design.families[item].log_density(NUMPY, scaled, eta, self._auxiliary(item, eta))
+        return density - np.log(design.unit[item])
 
-    def log_likelihood(self, item: int, part: slice = slice(None)) -> Array:
-        """Compute the log likelihood of an item's observed cells, or of a part of them."""
+    def slope(self, item: int, y: Array, eta: Array) -> Array:
+        """Compute the derivative of `log_density` in eta."""
+        above = self.log_density(item, y, eta + STEP)
+        below = self.log_density(item, y, eta - STEP)
+        return (above - below) / (2 * STEP)
+
+    def log_likelihood(self, item: int, some: slice = slice(None)) -> Array:
+        """Compute the log likelihood of an item's observed cells, or of `some` of them."""
         cells = self.design.cells_of(item)
-        persons: Any = self.design.person[cells][part]
-        if len(persons) and persons[-1] - persons[0] < len(persons):
-            persons = slice(persons[0], persons[-1] + 1)  # a view, where no gap forces a copy
-        eta = self.eta(item, persons)
-        return self.log_density(item, self.design.y[cells][part], eta)
+        answering = self.design.person[cells][some]
+        persons: Persons = answering
+        if len(answering) and answering[-1] - answering[0] < len(answering):
+            persons = slice(answering[0], answering[-1] + 1)  # a view, where no gap forces a copy
+        return self.log_density(item, self.design.y[cells][some], self.eta(item, persons))
 
-    def quantile(self, item: int, u: Array, eta: Array) -> Array:
-        """Turn uniform numbers into responses."""
+    def draw(self, item: int, eta: Array, rng: np.random.Generator) -> Array:
+        """Draw an answer for each eta."""
         design = self.design
-        scaled = design.families[item].quantile(NUMPY, u, eta, self._items(item, eta.shape[1]))
+        scaled = design.families[item].draw(rng, eta, self._auxiliary(item, eta))
         return design.centre[item] + design.unit[item] * scaled
 
     def over_cells(self, compute: Callable[[int, Array], Array]) -> Array:
         """Apply ``compute(item, eta)`` to every observed cell, giving (draw, cell)."""
         design = self.design
-        items = design.fitted_items
-        return np.hstack(
-            [compute(i, self.eta(i, design.person[design.cells_of(i)])) for i in items]
-        )
+        by_item = [
+            compute(item, self.eta(item, design.person[design.cells_of(item)]))
+            for item in design.fitted_items
+        ]
+        return np.hstack(by_item)
 
     def replicate(self, rng: np.random.Generator) -> Array:
         """Simulate the observed cells once from each draw."""
-        return self.over_cells(lambda item, eta: self.quantile(item, rng.random(eta.shape), eta))
+        return self.over_cells(lambda item, eta: self.draw(item, eta, rng))
 
     def expected(self, item: int, eta: Array) -> Array:
-        """Compute the expected response, in the user's values."""
-        if not self.design.discrete[item]:
-            return self.quantile(item, np.full(eta.shape[1], 0.5), eta)
-        levels = self.design.data.levels[item]
-        items = self._items(item, eta.shape[1])
-        return levels[0] + self.design.families[item].at_least(NUMPY, eta, items) @ np.diff(levels)
+        """Compute the expected answer, in the user's values."""
+        design = self.design
+        family = design.families[item]
+        auxiliary = self._auxiliary(item, eta)
+        if isinstance(family, Categorical):
+            levels = design.data.levels[item]
+            return levels[0] + family.at_least(eta, auxiliary) @ np.diff(levels)
+        return design.centre[item] + design.unit[item] * family.mean(eta, auxiliary)
+
+    def moments(self, item: int, eta: Array) -> tuple[Array, Array]:
+        """Compute the mean and the variance of the answer, on the family's own scale."""
+        family = self.design.families[item]
+        auxiliary = self._auxiliary(item, eta)
+        return family.mean(eta, auxiliary), family.variance(eta, auxiliary)
 
     def probabilities(self, item: int, eta: Array) -> Array:
-        """Compute the probability of each category of a discrete item, along a new last axis."""
-        above = self.design.families[item].at_least(NUMPY, eta, self._items(item, eta.shape[1]))
-        return np.maximum(-np.diff(above, prepend=1.0, append=0.0), 0)
-
-    def information(self, item: int, eta: Array, step: float = 1e-4) -> Array:
-        """Compute the Fisher information about eta."""
-        if not self.design.discrete[item]:
-            return np.broadcast_to(self._items(item, 1).pick(1) ** 2, eta.shape)
-        up, down = (np.sqrt(self.probabilities(item, eta + h)) for h in (step, -step))
-        return (((up - down) / step) ** 2).sum(axis=-1)
+        """Compute the probability of each of an item's categories, along a new last axis."""
+        family = self.design.families[item]
+        if not isinstance(family, Categorical):
+            raise TypeError(f"The family {family.name!r} has no categories.")
+        return family.probabilities(eta, self._auxiliary(item, eta))

@@ -1,27 +1,32 @@
-"""What is fixed about a predictor: which traits each item draws on, and the covariates.
+"""The linear predictor of every item response model.
 
 In full, with the parts that a model lacks left out:
 
     eta_ji = alpha_i theta_j . loadings_i + beta_i
              + person_covariates_j . item_effects_i + person_effects_j . item_covariates_i
              + extra_ji - gamma ||z_j - w_i||
+
+`Structure.eta` states it for PyMC's graph, for analysis and for simulation alike. `kernel_inputs`
+regroups it for the compiled kernels.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple, Self
 
-from lsirm_pymc.families.base import Tensor
+import numpy as np
+
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import TINY, Functions, Inputs, Tensor
+
+type Persons = Array | slice
+type Items = Array | int  # one for each of the persons, or one for all
 
 # The predictor's inputs, as a posterior names them. With loadings, theta also has "trait".
 INPUT_DIMS = {
     "theta": ("person",),
     "alpha": ("item",),
     "beta": ("item",),
-    "threshold": ("cut",),
-    "sigma": ("continuous_item",),
-    "guessing": ("item",),
-    "ceiling": ("item",),
     "gamma": (),
     "z": ("person", "axis"),
     "w": ("item", "axis"),
@@ -38,19 +43,75 @@ TABLE_DIMS = {
 }
 
 
+class KernelInputs(NamedTuple):
+    """The predictor as eta = beta_i + u_j . v_i - gamma ||z_j - w_i||, but for `extra`."""
+
+    gamma: Tensor
+    beta: Tensor
+    u: Tensor
+    v: Tensor
+    z: Tensor
+    w: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The fixed tables of a predictor. With `inner`, the map's term is + gamma z_j . w_i."""
+    """What is fixed about a predictor. With `inner`, the map's term is + gamma z_j . w_i."""
 
-    loadings: Any = None
-    person_covariates: Any = None
-    item_covariates: Any = None
+    ndim: int = 0
     inner: bool = False
+    loadings: Array | None = None
+    person_covariates: Array | None = None
+    item_covariates: Array | None = None
+
+    def eta(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
+        """Compute the predictor in some cells. The inputs may have leading axes of draws."""
+        items = np.atleast_1d(item)
+        if self.loadings is None:
+            trait = inputs["theta"][..., person]
+        else:
+            trait = xp.inner(inputs["theta"][..., person, :], self.loadings[items])
+        if "alpha" in inputs:
+            trait = inputs["alpha"][..., items] * trait
+        eta = trait + inputs["beta"][..., items]
+
+        if self.person_covariates is not None:
+            effects = inputs["item_effects"][..., items, :]
+            eta = eta + xp.inner(effects, self.person_covariates[person])
+        if self.item_covariates is not None:
+            effects = inputs["person_effects"][..., person, :]
+            eta = eta + xp.inner(effects, self.item_covariates[items])
+        if "extra" in inputs:
+            eta = eta + inputs["extra"][..., person, item]
+
+        if not self.ndim:
+            return eta
+        gamma = inputs["gamma"][..., None]
+        if self.inner:
+            return eta + gamma * xp.inner(inputs["z"][..., person, :], inputs["w"][..., items, :])
+        return eta - gamma * self.distance(xp, inputs, person, item)
+
+    def distance(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
+        """Compute ||z - w|| in some cells."""
+        items = np.atleast_1d(item)
+        squares = (
+            (inputs["z"][..., axis][..., person] - inputs["w"][..., axis][..., items]) ** 2
+            for axis in range(self.ndim)
+        )
+        return xp.sqrt(sum(squares, TINY))
 
     @property
-    def tables(self) -> dict[str, Any]:
-        """The tables that this predictor has, by name."""
-        return {name: x for name in TABLE_DIMS if (x := getattr(self, name)) is not None}
+    def tables(self) -> dict[str, Array]:
+        """The fixed tables that this predictor has, by name."""
+        tables = {name: getattr(self, name) for name in TABLE_DIMS}
+        return {name: table for name, table in tables.items() if table is not None}
+
+    @property
+    def input_dims(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions of each input that a predictor can have."""
+        if self.loadings is None:
+            return dict(INPUT_DIMS)
+        return INPUT_DIMS | {"theta": ("person", "trait")}
 
     @property
     def n_traits(self) -> int:
@@ -62,16 +123,23 @@ class Structure:
         """Whether there are several traits, and every item loads fully on the first."""
         return self.loadings is not None and bool((self.loadings[:, 0] == 1).all())
 
-    def converted(self, convert: Callable[[Any], Any]) -> Self:
+    @property
+    def n_distance_axes(self) -> int:
+        """The number of axes that enter through a distance."""
+        return 0 if self.inner else self.ndim
+
+    @property
+    def n_features(self) -> int:
+        """The length of the kernel's u and v."""
+        covariates = (self.person_covariates, self.item_covariates)
+        n_covariates = sum(table.shape[1] for table in covariates if table is not None)
+        return self.n_traits + n_covariates + self.ndim - self.n_distance_axes
+
+    def converted(self, convert: Callable[[Array], Tensor]) -> Self:
         """Apply a function to each table."""
-        return replace(self, **{name: convert(x) for name, x in self.tables.items()})
+        return replace(self, **{name: convert(x) for name, x in self.tables.items()})  # type: ignore[arg-type]
 
-    def sizes(self, ndim: int) -> tuple[int, int]:
-        """Count the columns of `features`, and the axes that enter through a distance."""
-        columns = sum(x.shape[1] for x in self.tables.values()) + (self.loadings is None)
-        return (columns + ndim, 0) if self.inner else (columns, ndim)
-
-    def features(self, xp: Any, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def features(self, xp: Functions, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Write all of one draw's products of persons and items as a single one, u_j . v_i."""
         slope = inputs.get("alpha", xp.ones_like(inputs["beta"]))[:, None]
         if self.loadings is None:
@@ -86,12 +154,12 @@ class Structure:
             pairs.append((inputs["z"], inputs["gamma"] * inputs["w"]))
         if len(pairs) == 1:
             return pairs[0]
-        u, v = (xp.concatenate(side, axis=1) for side in zip(*pairs, strict=True))
-        return u, v
+        of_persons, of_items = zip(*pairs, strict=True)
+        return xp.concatenate(of_persons, axis=1), xp.concatenate(of_items, axis=1)
 
-    def kernel_inputs(self, xp: Any, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
-        """Give the kernel's gamma, beta, u, v, z and w."""
+    def kernel_inputs(self, xp: Functions, inputs: Inputs) -> KernelInputs:
+        """Regroup one draw's inputs for the fused kernel."""
         u, v = self.features(xp, inputs)
-        if self.inner or "z" not in inputs:
-            return 0.0, inputs["beta"], u, v, u[:, :0], v[:, :0]
-        return inputs["gamma"], inputs["beta"], u, v, inputs["z"], inputs["w"]
+        if not self.n_distance_axes:
+            return KernelInputs(np.zeros(()), inputs["beta"], u, v, u[:, :0], v[:, :0])
+        return KernelInputs(inputs["gamma"], inputs["beta"], u, v, inputs["z"], inputs["w"])

@@ -1,74 +1,66 @@
-"""The description of a model, which travels in its graph and is saved with its fits."""
+"""The description of a model, which is saved with its fits."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field
+from typing import Literal, NamedTuple, Self
 
-import pymc as pm
+from lsirm_pymc.core.declarations import Role
+from lsirm_pymc.models.forms import ItemForm, NetworkForm, form_from, with_tuples
 
-from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.families import FAMILIES
-from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.structure import Structure
-from lsirm_pymc.priors import Priors
+type Kind = Literal["items", "ties", "answer_network"]
+type Origin = Literal["factory", "changed", "by_hand", "joint_part"]
+
+
+class Source(NamedTuple):
+    """A publication, as a sentence cites it and as a list of references gives it."""
+
+    citation: str
+    reference: str
 
 
 @dataclass(frozen=True)
 class Description:
-    """All that is needed, with the data, to build a model again.
+    """All that a reader of a fit must know of its model.
 
-    `variables` lists the parts of the model as its factory made it, so that a change shows.
+    Attributes
+    ----------
+    kind : {"items", "ties", "answer_network"}
+        What is observed: item responses; ties, perhaps with responses; or answers as a network.
+    name, title : str
+        The key of `zoo`, and the model in words.
+    origin : {"factory", "changed", "by_hand", "joint_part"}
+        Only a model that is still its factory's own can be built again from its forms.
+    pseudo : bool
+        Whether the likelihood uses each answer more than once.
+    prior_text : tuple of str, optional
+        The priors in words; None if the fit was saved without them.
+    inputs : tuple of str
+        The variables that the likelihood is computed from.
+    roles, scales : dict
+        By variable, as `declare` takes them. Latent variables are left out.
+    trait_prior : dict, optional
+        If the persons are independent and normal, the variables that hold their traits' mean, SD
+        and correlation, under the keys in `TRAIT_PRIOR`.
     """
 
-    slopes: bool
-    ndim: int
-    gamma: str | float
-    families: tuple[str, ...]
-    priors: Priors
-    variables: tuple[str, ...] = ()
-    traits: tuple[str, ...] | None = None
-    formula: str | None = None
-    guessing: str | tuple[float, ...] | None = None
-    ceiling: str | tuple[float, ...] | None = None
-    correlated_slopes: bool = False
-    interaction: str = "distance"
-    extra: bool = False
+    kind: Kind
+    name: str
+    title: str
+    equations: tuple[str, ...]
+    source: Source | None = None
+    origin: Origin = "factory"
+    items: ItemForm | None = None
+    network: NetworkForm | None = None
+    pseudo: bool = False
+    prior_text: tuple[str, ...] | None = None
+    inputs: tuple[str, ...] = ()
+    roles: dict[str, Role] = field(default_factory=dict)
+    scales: dict[str, str] = field(default_factory=dict)
+    trait_prior: dict[str, str] | None = None
 
-    @property
-    def name(self) -> str:
-        """The model's name in the zoo."""
-        if self.ndim or self.guessing is None:
-            return f"{'lsirm' if self.ndim else 'irt'}{2 if self.slopes else 1}pl"
-        return "irt3pl" if self.ceiling is None else "irt4pl"
-
-    @property
-    def likelihoods(self) -> list[str]:
-        """The registered family of each item."""
-        binary = "binary" if self.guessing is None else "bounded"
-        return [binary if name == "binary" else name for name in self.families]
-
-    @property
-    def equations(self) -> list[str]:
-        """The predictor, then the response equation of each family in use."""
-        theta = "theta_j,trait(i)" if self.traits else "theta_j"
-        eta = f"eta = {'alpha_i ' if self.slopes else ''}{theta} + beta_i"
-        if self.ndim:
-            eta += " + gamma z_j . w_i" if self.interaction == "inner" else " - gamma ||z_j - w_i||"
-        told = [eta + " + extra_ji" * self.extra]
-        told += [f"with the effects {self.formula}"] * (self.formula is not None)
-        for family, name in dict(zip(self.families, self.likelihoods, strict=True)).items():
-            equation = FAMILIES[name].equation
-            told.append(
-                f"{family}: {equation if self.ceiling else equation.replace('ceiling_i', '1')}"
-            )
-        return told
-
-    def design(
-        self, data: Responses, scaling: Any = None, structure: Structure | None = None
-    ) -> Design:
-        """Prepare `data` for this model's likelihood."""
-        standardised = not isinstance(self.priors.sigma, tuple)
-        return Design(data, self.likelihoods, standardised, scaling, structure)
+    def with_role(self, *roles: Role) -> list[str]:
+        """List the variables that have one of these roles."""
+        return [name for name, role in self.roles.items() if role in roles]
 
     def to_json(self) -> str:
         """Write the description as text."""
@@ -78,36 +70,10 @@ class Description:
     def from_json(cls, text: str) -> Self:
         """Read what `to_json` wrote."""
         saved = json.loads(text)
-        if "families" not in saved:
-            raise ValueError(f"This is for item response fits, and not for one of {saved['name']}.")
-        lists: dict[str, Any] = {k: tuple(x) for k, x in saved.items() if isinstance(x, list)}
-        return cls(**saved | lists | {"priors": Priors(**saved["priors"])})
-
-
-def variables_of(model: pm.Model) -> tuple[str, ...]:
-    """List what enters a model's density, by role and name."""
-    roles = {
-        "free": model.free_RVs,
-        "observed": [
-            rv for rv in model.observed_RVs if not getattr(rv.owner.op, "description", None)
-        ],
-        "potential": model.potentials,
-        "data": model.data_vars,
-    }
-    return tuple(sorted(f"{role}:{var.name}" for role, group in roles.items() for var in group))
-
-
-def described(model: pm.Model) -> Any:
-    """Find the observed variable that carries a model's description."""
-    if not isinstance(model, pm.Model):
-        raise TypeError(
-            f"Expected a PyMC model, not {type(model).__name__}. Build one first, as in "
-            "lp.fit(lp.lsirm2pl(data))."
-        )
-    found = [rv for rv in model.observed_RVs if getattr(rv.owner.op, "description", None)]
-    if len(found) != 1:
-        raise ValueError(
-            f"The model has {len(found)} observed variables from a factory, and needs exactly one. "
-            "Start from a factory in lp.zoo, or sample this model with pm.sample."
-        )
-    return found[0]
+        for key, form in (("items", ItemForm), ("network", NetworkForm)):
+            if saved[key] is not None:
+                saved[key] = form_from(form, saved[key])
+        fields = with_tuples(saved)
+        if saved["source"] is not None:
+            fields["source"] = Source(*saved["source"])
+        return cls(**fields)  # type: ignore[arg-type]

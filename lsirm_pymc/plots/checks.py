@@ -1,7 +1,5 @@
 """Figures of the evidence for a map, and of predictive checks."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,7 +9,9 @@ from matplotlib.figure import Figure
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.distances import heat_map
 from lsirm_pymc.plots.style import ACCENT, GREY, MAIN, canvas, styled
-from lsirm_pymc.stats.checks.gof import GoodnessOfFit, gof
+from lsirm_pymc.stats.checks.gof import gof
+from lsirm_pymc.stats.checks.items import GoodnessOfFit
+from lsirm_pymc.stats.checks.networks import NetworkChecks
 from lsirm_pymc.stats.checks.pairs import Q3, q3, square
 from lsirm_pymc.stats.compare.evidence import Evidence, evidence
 
@@ -98,15 +98,18 @@ def against(ax: Axes, table: pd.DataFrame, title: str) -> None:
         )
     for flagged, color, marker in ((False, MAIN, "o"), (True, ACCENT, "x")):
         rows = table[table["flagged"] == flagged]
-        style: dict[str, Any] = {
-            "s": 14 if few else 5,
-            "alpha": 1 if few else 0.5,
-            "linewidths": 0.8 * flagged,
-        }
         ax.scatter(
-            rows["observed"], rows["replicated"], color=color, marker=marker, zorder=3, **style
+            rows["observed"],
+            rows["replicated"],
+            color=color,
+            marker=marker,
+            zorder=3,
+            s=14 if few else 5,
+            alpha=1 if few else 0.5,
+            linewidths=0.8 if flagged else 0,
         )
-    ax.axline((table["observed"].mean(),) * 2, slope=1, color="black", linewidth=0.6)
+    middle = table["observed"].mean()
+    ax.axline((middle, middle), slope=1, color="black", linewidth=0.6)
     ax.set(
         title=f"{title}: {table['flagged'].sum()} of {len(table)} flagged",
         xlabel="observed",
@@ -130,26 +133,14 @@ def distribution(ax: Axes, table: pd.DataFrame, name: str) -> None:
     ax.legend()
 
 
-@styled
-def plot_gof(result: xr.DataTree | GoodnessOfFit) -> Figure:
-    """Draw the posterior predictive checks; crosses mark what is flagged.
-
-    Parameters
-    ----------
-    result : DataTree or GoodnessOfFit
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
-    found = result if isinstance(result, GoodnessOfFit) else gof(result)
+def _item_checks(found: GoodnessOfFit) -> Figure:
     tables = {
         "Item means": found.item_means,
         "Category shares": found.categories,
         "Item-pair correlations": found.pairs,
     }
     tables = {title: table for title, table in tables.items() if table["p"].count()}
-    count = len(tables) + 1 + (found.roc is not None)
+    count = len(tables) + (1 if found.roc is None else 2)
     columns = 2 if count <= 4 else 3
     figure = canvas(4.2 * columns, 3.8 * -(-count // columns))
     panels = (figure.add_subplot(-(-count // columns), columns, k + 1) for k in range(count))
@@ -166,3 +157,52 @@ def plot_gof(result: xr.DataTree | GoodnessOfFit) -> Figure:
             ylabel="true positive rate",
         )
     return figure
+
+
+def _network_checks(found: NetworkChecks) -> Figure:
+    table = found.statistics
+    if not found.degrees:
+        figure = canvas(5.5, 5)
+        against(figure.add_subplot(), table, found.checked)
+        return figure
+    figure = canvas(4.4 * (1 + len(found.degrees)), 3.8)
+    first, *others = figure.subplots(1, 1 + len(found.degrees))
+    shares = table[["observed", "replicated_lower", "replicated_upper"]].div(
+        table["replicated"], axis=0
+    )
+    rows = np.arange(len(table))
+    first.hlines(
+        rows, shares["replicated_lower"], shares["replicated_upper"], GREY, linewidth=6, alpha=0.5
+    )
+    for flagged, color, marker in ((False, MAIN, "o"), (True, ACCENT, "X")):
+        chosen = (table["flagged"] == flagged).to_numpy()
+        first.scatter(
+            shares["observed"][chosen], rows[chosen], color=color, marker=marker, zorder=3
+        )
+    first.set_yticks(rows, [f"{name} ({value:.2f})" for name, value in table["observed"].items()])
+    first.set(
+        ylim=(len(table) - 0.5, -0.5),
+        title="Observed, and 95% of replicates",
+        xlabel="share of the replicates' mean",
+    )
+    for ax, (name, by_degree) in zip(others, found.degrees.items(), strict=True):
+        distribution(ax, by_degree, name)
+    return figure
+
+
+@styled
+def plot_gof(result: xr.DataTree | GoodnessOfFit | NetworkChecks) -> Figure:
+    """Draw the posterior predictive checks; crosses mark what is flagged.
+
+    Parameters
+    ----------
+    result : DataTree, GoodnessOfFit or NetworkChecks
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    found = result if isinstance(result, GoodnessOfFit | NetworkChecks) else gof(result)
+    if isinstance(found, NetworkChecks):
+        return _network_checks(found)
+    return _item_checks(found)

@@ -1,13 +1,13 @@
 """Figures that need no fit: of classical statistics, and of the prior."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from lsirm_pymc.core.aliases import Labels
 from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.plots.distances import heat_map
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, styled
@@ -24,7 +24,7 @@ _MOST_EIGENVALUES = 12
 
 
 @styled
-def plot_score_profile(data: Any, items: Any = None) -> Figure:
+def plot_score_profile(data: AnswerTable, items: Labels | None = None) -> Figure:
     """Draw each item's proportion correct by total score.
 
     Parameters
@@ -46,19 +46,18 @@ def plot_score_profile(data: Any, items: Any = None) -> Figure:
         xlabel="total score", ylabel="proportion correct, or share of the range"
     )
     for k, (name, shares) in enumerate(table.items()):
-        style: dict[str, Any] = {
-            "color": PALETTE[k % len(PALETTE)],
-            "marker": MARKERS[k % len(MARKERS)],
-        }
-        style = style if table.shape[1] <= _MOST_NAMED else {"color": MAIN, "alpha": 0.3}
-        ax.plot(shares.dropna(), label=f" {short(name)}", linewidth=1, markersize=4, **style)
+        (line,) = ax.plot(shares.dropna(), label=f" {short(name)}", linewidth=1, markersize=4)
+        if table.shape[1] <= _MOST_NAMED:
+            line.set(color=PALETTE[k % len(PALETTE)], marker=MARKERS[k % len(MARKERS)])
+        else:
+            line.set(color=MAIN, alpha=0.3)
     if table.shape[1] <= _MOST_NAMED:
         figure.legend(loc="outside right center", fontsize=8, labelspacing=0.3)
     return figure
 
 
 @styled
-def plot_tetrachoric(data: Any) -> Figure:
+def plot_tetrachoric(data: AnswerTable) -> Figure:
     """Draw a heat map of the tetrachoric correlations.
 
     Parameters
@@ -82,7 +81,7 @@ def plot_tetrachoric(data: Any) -> Figure:
 
 
 @styled
-def plot_unidimensionality(result: Any) -> Figure:
+def plot_unidimensionality(result: Unidimensionality | AnswerTable) -> Figure:
     """Draw the observed eigenvalues against those of unidimensional tests.
 
     Parameters

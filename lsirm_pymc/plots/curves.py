@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,14 +33,14 @@ def _lines(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def _panels(
-    result: Any, kind: str, overlay: bool | None, options: Mapping[str, Any]
+    result: xr.DataTree | Curves, kind: str, overlay: bool | None, options: Mapping[str, object]
 ) -> tuple[Panels, str]:
     """Sort the curves into panels of named lines, and give their caption."""
     if kind not in _LABELS:
         raise ValueError(f"kind={kind!r} is unknown. Choose from {list(_LABELS)}.")
     if isinstance(result, Curves) and options:
         raise ValueError(f"These curves are computed already; pass {list(options)} to lp.curves.")
-    found = result if isinstance(result, Curves) else curves(result, **options)
+    found = result if isinstance(result, Curves) else curves(result, **options)  # type: ignore[arg-type]
     if (table := getattr(found, kind)).empty:
         raise ValueError("These items are continuous, and have no categories. Use kind='expected'.")
     lines = _lines(labelled(table))
@@ -84,7 +83,7 @@ def plot_curves(
     kind: str = "expected",
     *,
     overlay: bool | None = None,
-    **options: Any,
+    **options: object,
 ) -> Figure:
     """Draw curves over theta, with credible bands.
 
@@ -136,7 +135,7 @@ def plot_curves_interactive(
     kind: str = "expected",
     *,
     overlay: bool | None = True,
-    **options: Any,
+    **options: object,
 ) -> go.Figure:
     """Draw curves with hover and zoom; a click in the legend hides one, with its band.
 

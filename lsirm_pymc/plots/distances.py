@@ -1,6 +1,6 @@
 """Figures of distances and of other values for each pair of items."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lsirm_pymc.core.aliases import Labels
 from lsirm_pymc.data.marks import label, labelled, reversed_items
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.parameters import intervals, rows_for
 from lsirm_pymc.plots.style import GREY, MAIN, canvas, categories, marked, styled
-from lsirm_pymc.results.posterior import CI_PROB, Fit
+from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import square
 from lsirm_pymc.stats.maps.clusters import Clusters
 from lsirm_pymc.stats.maps.comparison import MapComparison
@@ -22,9 +24,16 @@ _MOST_TICKS = 60
 _LOGITS = "gamma times distance (logits)"
 
 
-def heat_map(ax: Axes, table: pd.DataFrame, label: str, **style: Any) -> None:
+def heat_map(
+    ax: Axes,
+    table: pd.DataFrame,
+    label: str,
+    cmap: str,
+    vmin: float | None = None,
+    vmax: float | None = None,
+) -> None:
     """Draw an item-by-item table."""
-    image = ax.imshow(table.to_numpy(), interpolation="nearest", **style)
+    image = ax.imshow(table.to_numpy(), interpolation="nearest", cmap=cmap, vmin=vmin, vmax=vmax)
     named = np.arange(0, len(table), -(-len(table) // _MOST_TICKS))
     names = [short(name) for name in table.index[named]]
     ax.set_xticks(named, names, rotation=90, fontsize=7)
@@ -33,7 +42,7 @@ def heat_map(ax: Axes, table: pd.DataFrame, label: str, **style: Any) -> None:
 
 
 @styled
-def plot_distances(idata: xr.DataTree, items: Any = None, *, mode: int = 0) -> Figure:
+def plot_distances(idata: xr.DataTree, items: Labels | None = None, *, mode: int = 0) -> Figure:
     """Draw a heat map of the distances between items; indirect ones are veiled.
 
     Parameters
@@ -122,13 +131,13 @@ def plot_neighbours(
     return _ranked(
         table,
         "distance",
-        f"Neighbours of {label(item, reversed_items(Fit(idata).data))}",
+        f"Neighbours of {label(item, reversed_items(ItemFit(idata).data))}",
         f"{_LOGITS}, with {ci_prob:.0%} interval",
     )
 
 
 @styled
-def plot_profile(idata: xr.DataTree, person: Any, *, ci_prob: float = CI_PROB) -> Figure:
+def plot_profile(idata: xr.DataTree, person: Hashable, *, ci_prob: float = CI_PROB) -> Figure:
     """Draw one person's distance from each item, coloured by the answer given.
 
     Parameters

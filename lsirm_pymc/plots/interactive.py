@@ -1,17 +1,18 @@
 """The map with hover and zoom."""
 
 import html
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import xarray as xr
 
+from lsirm_pymc.core.aliases import Attribute
 from lsirm_pymc.data.marks import labelled
-from lsirm_pymc.plots.style import GREY, MAIN, categories, is_continuous
-from lsirm_pymc.stats.maps.clusters import Clusters
-from lsirm_pymc.stats.maps.coordinates import maps
+from lsirm_pymc.plots.maps import Color, colors_by_side
+from lsirm_pymc.plots.style import ACCENT, GREY, MAIN, categories, is_continuous
+from lsirm_pymc.stats.maps.coordinates import MapCoordinates, maps
 
 _SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x", "star")
 MOST_PERSONS = 5000
@@ -22,36 +23,75 @@ def plain_text(value: object) -> str:
     return html.escape(str(value), quote=False).replace("$", "&#36;")
 
 
-def _traces(table: pd.DataFrame, what: str, **marker: Any) -> list[go.Scatter]:
-    name = plain_text(table.attrs.get("color", ""))
+def _traces(
+    table: pd.DataFrame, noun: str, leading: bool, marker: Mapping[str, object]
+) -> list[go.Scatter]:
+    """Make a trace for each colour. `leading` points differ in shape too."""
+    column = plain_text(table.attrs.get("color", ""))
+    prefix = "person " if noun == "persons" else ""
 
-    def trace(label: str, rows: pd.DataFrame, **own: Any) -> go.Scatter:
+    def trace(value: str, rows: pd.DataFrame, **look: object) -> go.Scatter:
         return go.Scatter(
             x=rows["x"].round(3).tolist(),
             y=rows["y"].round(3).tolist(),
             mode="markers",
-            name=f"{name} {plain_text(label)}".strip() if label else f"{what}s",
-            text=[
-                ("person " if what == "person" else "") + plain_text(label) for label in rows.index
-            ],
+            name=f"{column} {plain_text(value)}".strip() if value else noun,
+            text=[prefix + plain_text(name) for name in rows.index],
             hovertemplate="%{text}<extra>%{fullData.name}</extra>",
-            marker=marker | own,
+            marker={**look, **marker},
         )
 
+    if table.empty:
+        return []
     if "color" in table and is_continuous(table["color"]):
-        bar = {"title": name, "len": 0.4, "y": 0.2 if what == "item" else 0.6}
+        bar = {"title": column, "len": 0.4, "y": 0.2 if leading else 0.6}
         return [trace("", table, color=table["color"].tolist(), colorscale="Viridis", colorbar=bar)]
     return [
-        trace(label, rows, color=color, symbol=_SYMBOLS[symbol if what == "item" else 0])
-        for label, rows, color, symbol in categories(table, MAIN if what == "item" else GREY)
+        trace(value, rows, color=color, symbol=_SYMBOLS[number if leading else 0])
+        for value, rows, color, number in categories(table, MAIN if leading else GREY)
     ]
+
+
+def _line_traces(one: MapCoordinates) -> list[go.Scatter]:
+    """Make a trace of the ties, or one each of the positive and the negative edges."""
+    kinds = {"ties": (one.lines, GREY)}
+    if "edge" in one.lines:
+        kinds = {
+            "positive edges": (one.lines.query("edge > 0"), MAIN),
+            "negative edges": (one.lines.query("edge < 0"), ACCENT),
+        }
+    traces = []
+    for name, (lines, color) in kinds.items():
+        ends = one.leading[["x", "y"]].round(3).to_numpy()[lines[["a", "b"]].to_numpy()]
+        x, y = np.insert(ends, 2, np.nan, axis=1).reshape(-1, 2).T  # a gap follows each line
+        line = {"color": color, "width": 0.7}
+        if len(lines):
+            traces.append(
+                go.Scatter(x=x, y=y, mode="lines", name=name, line=line, hoverinfo="skip")
+            )
+    return traces
+
+
+def _point_traces(one: MapCoordinates) -> list[go.Scatter]:
+    large = {"size": 11, "line": {"color": "white", "width": 1}}
+    items = labelled(one.items)
+    persons = one.persons
+    if one.lead == "person":
+        beside = _traces(items, one.item_noun, False, large | {"symbol": "triangle-up"})
+        return _traces(persons, "persons", True, large) + beside
+    if len(persons) > MOST_PERSONS:
+        persons = persons.sample(MOST_PERSONS, random_state=0)
+    if one.is_strip:
+        persons = persons.assign(y=-1.0)
+    behind = _traces(persons, "persons", False, {"size": 4, "opacity": 0.45})
+    return behind + _traces(items, one.item_noun, True, large)
 
 
 def plot_map_interactive(
     idata: xr.DataTree,
     *,
-    color: Any = None,
-    person_color: Any = None,
+    color: Color = None,
+    person_color: Attribute | None = None,
     axes: Sequence[int] | None = None,
     rotation: str | None = None,
     mode: int = 0,
@@ -68,34 +108,25 @@ def plot_map_interactive(
     -------
     plotly.graph_objects.Figure
     """
-    if isinstance(color, Clusters) and color.labels.nunique() == 1:
-        color = None
-    if isinstance(color, Clusters):
-        color, person_color = (
-            (color.labels, person_color) if color.kind == "item" else (None, color.labels)
-        )
+    item_color, person_color = colors_by_side(color, person_color)
     (one,) = maps(
-        idata, color=color, person_color=person_color, axes=axes, rotation=rotation, mode=mode
+        idata, color=item_color, person_color=person_color, axes=axes, rotation=rotation, mode=mode
     )
-    persons = one.persons
-    flat = len(one.axes) == 1
-    persons = (
-        persons.sample(MOST_PERSONS, random_state=0) if len(persons) > MOST_PERSONS else persons
-    )
-    traces = _traces(persons.assign(y=-1.0) if flat else persons, "person", size=4, opacity=0.45)
-    traces += _traces(labelled(one.items), "item", size=11, line={"color": "white", "width": 1})
-    vertical = {"visible": False} if flat else {"title": f"Axis {one.axes[1]}", "scaleanchor": "x"}
-    return go.Figure(
-        traces,
-        {
-            "template": "simple_white",
-            "title": {
-                "text": plain_text(one.title),
-                "subtitle": {"text": plain_text(" ".join(one.captions))},
-            },
-            "xaxis": {"title": f"Axis {one.axes[0]}", "constrain": "domain"},
-            "yaxis": vertical,
-            "height": 350 if flat else 680,
-            "hovermode": "closest",
+    horizontal: dict[str, object] = {"constrain": "domain", "visible": bool(one.axis_names)}
+    vertical: dict[str, object] = {"visible": len(one.axis_names) == 2}
+    for axis, name in zip((horizontal, vertical), one.axis_names, strict=False):
+        axis["title"] = plain_text(name)
+    if not one.is_strip:
+        vertical["scaleanchor"] = "x"
+    layout = {
+        "template": "simple_white",
+        "title": {
+            "text": plain_text(one.title),
+            "subtitle": {"text": plain_text(" ".join(one.captions))},
         },
-    )
+        "xaxis": horizontal,
+        "yaxis": vertical,
+        "height": 350 if one.is_strip else 680,
+        "hovermode": "closest",
+    }
+    return go.Figure(_line_traces(one) + _point_traces(one), layout)

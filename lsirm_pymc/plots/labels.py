@@ -1,7 +1,5 @@
 """Labels for points, placed so that they cover neither each other nor any point."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -40,8 +38,7 @@ def place_labels(
 
     Each label points away from the others within `crowd` points. The axes' layout must be final.
     """
-    figure: Any = ax.figure
-    to_points = 72 / figure.dpi
+    to_points = 72 / ax.figure.dpi
     xy = pd.DataFrame(
         ax.transData.transform(points[["x", "y"]].to_numpy()) * to_points, points.index
     )
@@ -56,7 +53,7 @@ def place_labels(
 
     for k in np.argsort(near.sum(axis=1), kind="stable"):
         name = labelled.index[k]
-        own = xy.loc[name].to_numpy()
+        spot = xy.loc[name].to_numpy()
         text = ax.annotate(
             short(labelled.iloc[k]),
             tuple(points.loc[name, ["x", "y"]]),
@@ -71,11 +68,11 @@ def place_labels(
         text.set_in_layout(False)
         half = np.array(text.get_window_extent().size) * to_points / 2 + 0.8
         reach = (half / np.maximum(np.abs(directions), 1e-9)).min(axis=1)
-        centres = own + directions * (radius + reach)[:, None]
+        centres = spot + directions * (radius + reach)[:, None]
         boxes = np.hstack([centres - half, centres + half])
         outside = (boxes[:, :2] < frame[:2]).any(axis=1) | (boxes[:, 2:] > frame[2:]).any(axis=1)
         # Pointing away from the neighbours keeps a crowd's lines from crossing.
-        outward = own - xy.to_numpy()[near[k]].mean(axis=0)
+        outward = spot - xy.to_numpy()[near[k]].mean(axis=0)
         cost = (
             radius
             + 1e4 * (radius < clearance)
@@ -83,11 +80,11 @@ def place_labels(
         )
         cost = cost + 1e4 * (_overlaps(boxes, taken) + outside) + 300 * _overlaps(boxes, markers)
         best = cost.argmin()
-        text.set_position(tuple(centres[best] - own))
+        text.set_position(tuple(centres[best] - spot))
         taken = np.vstack([taken, boxes[best]])
         if radius[best] > _RINGS[0]:
             ends = ax.transData.inverted().transform(
-                np.array([own, own + directions[best] * radius[best]]) / to_points
+                np.array([spot, spot + directions[best] * radius[best]]) / to_points
             )
             ax.plot(
                 *ends.T, color=colors[name], linewidth=0.5, zorder=3, scalex=False, scaley=False

@@ -1,171 +1,131 @@
 """The interaction map."""
 
 import textwrap
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Ellipse
 
+from lsirm_pymc.core.aliases import Attribute
 from lsirm_pymc.data.marks import labelled
-from lsirm_pymc.plots.labels import place_labels, short
-from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, canvas, categories, is_continuous, styled
-from lsirm_pymc.results.posterior import CI_PROB
+from lsirm_pymc.plots.labels import place_labels
+from lsirm_pymc.plots.map_marks import draw_contours, draw_panel
+from lsirm_pymc.plots.style import GREY, canvas, styled
+from lsirm_pymc.results.fit import Side
+from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.stats.maps.clusters import Clusters
-from lsirm_pymc.stats.maps.coordinates import Map, maps
+from lsirm_pymc.stats.maps.coordinates import Fits, MapCoordinates, maps
+
+type Color = Attribute | Clusters | None
+type LabelChoice = bool | Sequence[Hashable] | None
 
 MOST_LABELS = 80
-MOST_DOTS = 2000
-_DENSITY = LinearSegmentedColormap.from_list("persons", ["#F3F3F3", "#8F8F8F"])
-_CONTOURS: dict[float, Any] = {0.5: "-", 0.9: ":"}  # the share inside, and the line
-_STRIP = 1.0  # the height of a one-dimensional map's bands
 
 
-def scatter(ax: Axes, table: pd.DataFrame, what: str, skip: int = 0, **style: Any) -> pd.Series:
-    """Draw points, coloured if the table says so, and return the colour of each."""
-    colors = pd.Series(GREY, table.index)
-    name = table.attrs.get("color", "")
-    if "color" in table and is_continuous(table["color"]):
-        scale = colormaps["viridis" if what == "items" else "cividis"].with_extremes(bad=GREY)
-        dots = ax.scatter(
-            table["x"], table["y"], c=table["color"], cmap=scale, plotnonfinite=True, **style
-        )
-        ax.figure.colorbar(dots, ax=ax, shrink=0.5, label=f"{what}: {short(name)}")
-        return colors
-    for label, rows, color, marker in categories(table, MAIN if what == "items" else GREY, skip):
-        label = (
-            f"{what}: " * (what == "persons") + f"{short(name)} {short(label)}".strip()
-            if label
-            else what
-        )
-        shape = MARKERS[marker] if what == "items" else "o"
-        ax.scatter(rows["x"], rows["y"], color=color, marker=shape, label=f" {label}", **style)
-        colors[rows.index] = color
-    return colors
+def colors_by_side(
+    color: Color, person_color: Attribute | None
+) -> tuple[Attribute | None, Attribute | None]:
+    """Turn clusters into the colours of the items or of the persons, if there are several."""
+    if not isinstance(color, Clusters):
+        return color, person_color
+    if color.labels.nunique() == 1:
+        return None, person_color
+    if color.kind == "person":
+        return None, color.labels
+    return color.labels, person_color
 
 
-def _persons(ax: Axes, one: Map, how: str) -> None:
-    table = one.persons
-    if how == "auto":
-        how = "density" if len(table) > MOST_DOTS and "color" not in table else "dots"
-    if len(one.axes) == 1 and how != "none":
-        for label, rows, color, _ in categories(
-            table if "color" in table and not is_continuous(table["color"]) else table[["x"]], GREY
-        ):
-            heights, edges = np.histogram(rows["x"], 40, (table["x"].min(), table["x"].max()))
-            tops = -_STRIP + 0.45 * _STRIP * heights / heights.max()
-            ax.stairs(
-                tops,
-                edges,
-                baseline=-_STRIP,
-                fill=True,
-                color=color,
-                alpha=0.5,
-                label=f" {label or 'persons'}",
-            )
-    elif how == "density":
-        ax.hexbin(table["x"], table["y"], gridsize=35, mincnt=1, cmap=_DENSITY, linewidths=0.1)
-        ax.scatter([], [], marker="h", s=60, color="#BBBBBB", label=" persons (density)")
-    elif how == "dots":
-        skip = one.items["color"].nunique() if "color" in one.items else 1
-        scatter(
-            ax, table, "persons", skip, s=8, alpha=0.55 if "color" in table else 0.4, linewidths=0
-        )
-
-
-def _contours(ax: Axes, one: Map, clusters: Clusters) -> None:
-    centres = np.zeros((len(clusters.centres), 2))
-    centres[:, : len(one.axes)] = (clusters.centres.to_numpy() @ one.matrix)[
-        :, np.subtract(one.axes, 1)
-    ]
-    ax.scatter(
-        centres[:, 0],
-        centres[:, 1],
-        marker="+",
-        color="black",
-        s=70,
-        zorder=5,
-        label=" cluster centre",
-    )
-    if clusters.sd and len(one.axes) == 2:
-        for share, style in _CONTOURS.items():
-            for x, y in clusters.contours(share, one.matrix[:, np.subtract(one.axes, 1)]).swapaxes(
-                1, 2
-            ):
-                # As an artist, a contour that runs far out does not widen the axes.
-                ax.add_artist(Line2D(x, y, color="#444444", linestyle=style, linewidth=0.8))
-
-
-def _panel(ax: Axes, one: Map, persons: str, regions: bool) -> pd.Series:
-    _persons(ax, one, persons)
-    colors = scatter(ax, one.items, "items", s=48, zorder=4, edgecolors="white", linewidths=0.3)
-    for name, row in one.items.iterrows() if regions else ():
-        height = row["height"] if len(one.axes) == 2 else 0.1 * _STRIP
-        ax.add_patch(
-            Ellipse(
-                (row["x"], row["y"]),
-                row["width"],
-                height,
-                angle=row["angle"],
-                color=colors[name],
-                alpha=0.09,
-            )
-        )
-    ax.set(title=one.title, xlabel=f"Axis {one.axes[0]}")
-    if len(one.axes) == 2:
-        ax.set(ylabel=f"Axis {one.axes[1]}", aspect="equal")
-    else:
-        ax.set(ylim=(-_STRIP, _STRIP), yticks=[])
-        ax.spines["left"].set_visible(False)
-    return colors
-
-
-def _share_limits(panels: Sequence[Axes], found: Sequence[Map]) -> None:
+def _share_limits(panels: Sequence[Axes], found: Sequence[MapCoordinates]) -> None:
     corners = np.array([ax.dataLim.extents for ax in panels])
     low = corners[:, :2].min(axis=0)
     high = corners[:, 2:].max(axis=0)
-    half = 0.57 * np.maximum(high - low, 0.8 * (high - low).max())
+    middle = (low + high) / 2
+    extent = np.maximum(high - low, 0.8 * (high - low).max())
     for ax, one in zip(panels, found, strict=True):
-        ax.set_xlim((low + high)[0] / 2 - half[0], (low + high)[0] / 2 + half[0])
-        if len(one.axes) == 2:
-            ax.set_ylim((low + high)[1] / 2 - half[1], (low + high)[1] / 2 + half[1])
+        half = extent * (0.57 if one.axis_names else 0.7)  # a circle's labels lie outside it
+        ax.set_xlim(middle[0] - half[0], middle[0] + half[0])
+        if not one.is_strip:
+            ax.set_ylim(middle[1] - half[1], middle[1] + half[1])
 
 
-def _to_label(items: pd.DataFrame, labels: Any) -> pd.Series:
-    names = labelled(items).index.to_series(items.index)
-    if labels is None:
-        remote = np.hypot(items["x"] - items["x"].mean(), items["y"] - items["y"].mean())
-        return (
-            names if len(names) <= MOST_LABELS else names[remote.nlargest(MOST_LABELS // 2).index]
+def _names(table: pd.DataFrame, labels: LabelChoice) -> pd.Series:
+    """Give the text of those of a table's points that are to be labelled."""
+    names = labelled(table).index.to_series(table.index)
+    if labels is None and len(names) > MOST_LABELS:
+        remoteness = np.hypot(table["x"] - table["x"].mean(), table["y"] - table["y"].mean())
+        return names[remoteness.nlargest(MOST_LABELS // 2).index]
+    if labels is None or isinstance(labels, bool):
+        return names.iloc[:0] if labels is False else names
+    return names[names.index.map(str).isin([str(label) for label in labels])]
+
+
+def _labelled_sides(one: MapCoordinates) -> dict[Side, pd.DataFrame]:
+    return {"item": one.items} if one.lead == "item" else {"person": one.persons, "item": one.items}
+
+
+def _label(ax: Axes, one: MapCoordinates, labels: LabelChoice, colors: pd.Series) -> None:
+    sides = _labelled_sides(one)
+    if isinstance(labels, Iterable):
+        known = {str(name) for table in sides.values() for name in table.index}
+        if unknown := [name for name in labels if str(name) not in known]:
+            raise ValueError(f"labels= names {unknown}, which are not on the map.")
+    points = pd.concat({side: table[["x", "y"]] for side, table in sides.items()})
+    names = pd.concat({side: _names(table, labels) for side, table in sides.items()})
+    line_colors = pd.concat({one.lead: colors}).reindex(points.index, fill_value=GREY)
+    # The items of a circle all point away from its centre.
+    crowd = np.inf if "edge" in one.lines else 30
+    place_labels(ax, points, names, line_colors, clearance=16 if one.is_strip else 0, crowd=crowd)
+
+
+def _figure_for(found: Sequence[MapCoordinates]) -> tuple[Figure, list[Axes]]:
+    if all(one.is_strip for one in found):
+        columns = 1
+        rows = len(found)
+        figure = canvas(11, 4 * rows + 0.4)
+    else:
+        columns = min(len(found), 2)
+        rows = -(-len(found) // columns)
+        side = 8 if len(found) == 1 else 6.8
+        figure = canvas(side * columns + 1.3, side * rows)
+    return figure, [figure.add_subplot(rows, columns, k + 1) for k in range(len(found))]
+
+
+def _add_legend(figure: Figure, panels: Sequence[Axes]) -> None:
+    entries: dict[str, Artist] = {}
+    for ax in panels:
+        handles, texts = ax.get_legend_handles_labels()
+        entries |= dict(zip(texts, handles, strict=True))
+    if entries:
+        figure.legend(
+            list(entries.values()),
+            list(entries),
+            loc="outside right center",
+            handletextpad=0,
+            ncols=1 + len(entries) // 35,
         )
-    if isinstance(labels, bool):
-        return names if labels else names[:0]
-    if unknown := [name for name in labels if name not in names]:
-        raise ValueError(f"labels= names {unknown}, which are not on the map.")
-    return names[list(labels)]
 
 
 @styled
 def plot_map(
-    idata: Any,
+    idata: Fits,
     *,
-    color: Any = None,
-    person_color: Any = None,
+    color: Color = None,
+    person_color: Attribute | None = None,
     persons: str = "auto",
     regions: bool = False,
     ci_prob: float = CI_PROB,
-    labels: Any = None,
+    labels: LabelChoice = None,
     axes: Sequence[int] | None = None,
     rotation: str | None = None,
     mode: int | None = None,
 ) -> Figure:
-    """Draw the interaction map.
+    """Draw the interaction map, or a network on its positions.
+
+    In a network of persons, what is said below of the items holds for the persons, and `color` may
+    name any column of `person_table`.
 
     Parameters
     ----------
@@ -193,66 +153,46 @@ def plot_map(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> lp.plot_map(idata, color=lp.cluster_items(idata), regions=True).savefig("map.png")
     """
     if persons not in ("auto", "dots", "density", "none"):
         raise ValueError(f"persons={persons!r} must be 'auto', 'dots', 'density' or 'none'.")
-    clusters = color if isinstance(color, Clusters) else None
-    unclustered = list[str]()
-    if clusters and clusters.labels.nunique() == 1:
-        unclustered = [f"No clear clusters of {clusters.kind}s."]
-        color = None
-        clusters = None
-    elif clusters and clusters.kind == "person":
-        color = None
-        person_color = clusters.labels
-    elif clusters:
-        color = clusters.labels
+    item_color, person_color = colors_by_side(color, person_color)
     found = maps(
         idata,
-        color=color,
+        color=item_color,
         person_color=person_color,
         axes=axes,
         rotation=rotation,
         ci_prob=ci_prob,
         mode=mode,
     )
+    figure, panels = _figure_for(found)
+    colors = [draw_panel(ax, one, persons, regions) for ax, one in zip(panels, found, strict=True)]
 
-    flat = all(len(one.axes) == 1 for one in found)
-    columns = 1 if flat else min(len(found), 2)
-    rows = -(-len(found) // columns)
-    side = 8 if len(found) == 1 else 6.8
-    figure = canvas(11, 4 * rows + 0.4) if flat else canvas(side * columns + 1.3, side * rows)
-    panels = [figure.add_subplot(rows, columns, k + 1) for k in range(len(found))]
-    colors = [_panel(ax, one, persons, regions) for ax, one in zip(panels, found, strict=True)]
-    if clusters and rotation != "oblimin":
-        _contours(panels[0], found[0], clusters)
-    _share_limits(panels, found)
-
-    named = [_to_label(one.items, labels) for one in found]
-    notes = unclustered + [f"Ellipses hold {ci_prob:.0%} of each item's draws."] * regions
-    notes += [f"The {len(named[0])} outermost items are labelled."] * (
-        labels is None and len(found[0].items) > MOST_LABELS
-    )
+    notes = []
+    first = found[0]
+    if isinstance(color, Clusters) and color.labels.nunique() == 1:
+        notes.append(f"No clear clusters of {color.kind}s.")
+    elif isinstance(color, Clusters) and rotation != "oblimin":
+        draw_contours(panels[0], first, color)
+    if regions and first.leading["width"].max() > 1e-6:
+        notes.append(f"Ellipses hold {ci_prob:.0%} of each {first.lead}'s draws.")
+    if labels is None and len(first.leading) > MOST_LABELS:
+        notes.append(f"The {MOST_LABELS // 2} outermost {first.lead}s are labelled.")
     for ax, one in zip(panels, found, strict=True):
-        caption = textwrap.fill(" ".join([*one.captions, *notes]), 130 if flat else 90)
+        caption = textwrap.fill(" ".join([*one.captions, *notes]), 130 if one.is_strip else 90)
         ax.set_xlabel(f"{ax.get_xlabel()}\n{caption}".strip())
-    entries = {
-        text: handle
-        for ax in panels
-        for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    if entries:
-        figure.legend(
-            list(entries.values()),
-            list(entries),
-            loc="outside right center",
-            handletextpad=0,
-            ncols=1 + len(entries) // 35,
-        )
+    _share_limits(panels, found)
+    _add_legend(figure, panels)
+
     # Labels are placed in points, so the layout must stand still first.
     figure.draw_without_rendering()
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
-    for ax, one, chosen, color_of in zip(panels, found, named, colors, strict=True):
-        place_labels(ax, one.items, chosen, color_of, 16 * (len(one.axes) == 1))
+    for ax, one, of_points in zip(panels, found, colors, strict=True):
+        _label(ax, one, labels, of_points)
     return figure

@@ -44,13 +44,13 @@ def plot_panel(rows: pd.DataFrame, items: Mapping[str, pd.DataFrame]) -> Figure:
             )
         # A weak map keeps a frame of two logits, so that it looks as small as it is.
         half = max(2.0, 1.15 * np.abs(placed.to_numpy()).max())
-        told = [
+        text = [
             f"gamma {row['gamma']:.2f}",
             row["verdict"],
-            "not converged" * (not row["converged"]),
+            "" if row["converged"] else "not converged",
         ]
         ax.set(xlim=(-half, half), ylim=(-half, half))
-        ax.set_title(f"{short(name)}\n{', '.join(filter(None, told))}", fontsize=9)
+        ax.set_title(f"{short(name)}\n{', '.join(filter(None, text))}", fontsize=9)
     figure.supxlabel(
         "Items at gamma times their position (logits).\n"
         "Without groups, colour runs from the first item (dark) to the last (light).",

@@ -1,6 +1,6 @@
 """Figures of item and person parameters."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,17 +8,18 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, marked, styled
-from lsirm_pymc.results.posterior import CI_PROB
+from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.stats.tables.dif import MODERATE, Dif
 from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
 
 MOST_NAMES = 120
 
 
-def rows_for(names: Any, width: float = 6.5) -> tuple[Figure, Axes]:
+def rows_for(names: pd.Index, width: float = 6.5) -> tuple[Figure, Axes]:
     """Make axes with one row for each name, the first at the top."""
     figure = canvas(width, 1.3 + 0.17 * min(len(names), MOST_NAMES))
     ax = figure.add_subplot(ylim=(len(names) - 0.3, -0.7))
@@ -30,16 +31,22 @@ def rows_for(names: Any, width: float = 6.5) -> tuple[Figure, Axes]:
 
 
 def intervals(
-    ax: Axes, table: pd.DataFrame, name: str, rows: Any, color: str = MAIN, **style: Any
+    ax: Axes,
+    table: pd.DataFrame,
+    name: str,
+    rows: Array,
+    color: str = MAIN,
+    marker: str = "o",
+    label: str | None = None,
 ) -> None:
     """Draw a table's means and intervals, each on its row."""
     ax.hlines(rows, table[f"{name}_lower"], table[f"{name}_upper"], color=color, linewidth=1)
-    ax.scatter(table[name], rows, color=color, s=14, zorder=3, **style)
+    ax.scatter(table[name], rows, color=color, s=14, zorder=3, marker=marker, label=label)
 
 
 def _check(table: pd.DataFrame, parameter: str) -> None:
     if f"{parameter}_lower" not in table:
-        known = [name.removesuffix("_lower") for name in table if str(name).endswith("_lower")]
+        known = [name for name in table if f"{name}_lower" in table]
         raise ValueError(f"This fit has no {parameter!r} to plot; it has {known}.")
 
 
@@ -119,12 +126,13 @@ def plot_persons(idata: xr.DataTree, parameter: str = "ability") -> Figure:
     _check(table, parameter)
     figure = canvas(6.5, 4.5)
     ax = figure.add_subplot(xlabel="sum score", ylabel=f"{parameter} (posterior mean)")
-    shade: dict[str, Any] = (
-        {"c": table["n"], "cmap": "viridis"} if table["n"].nunique() > 1 else {"color": MAIN}
+    scatter = partial(
+        ax.scatter, table["sum_score"], table[parameter], s=10, alpha=0.5, linewidths=0
     )
-    dots = ax.scatter(table["sum_score"], table[parameter], s=10, alpha=0.5, linewidths=0, **shade)
-    if "c" in shade:
-        figure.colorbar(dots, label="items answered")
+    if table["n"].nunique() > 1:
+        figure.colorbar(scatter(c=table["n"], cmap="viridis"), label="items answered")
+    else:
+        scatter(color=MAIN)
     return marked(figure, table)
 
 
@@ -147,8 +155,9 @@ def plot_dif(result: Dif) -> Figure:
     ax.axvline(0, color=GREY, linewidth=0.8)
     for k, group in enumerate(groups):
         rows = row[kind == k] + 0.6 * ((k + 0.5) / len(groups) - 0.5)
-        style: dict[str, Any] = {"marker": MARKERS[k % len(MARKERS)], "label": f" {short(group)}"}
-        intervals(ax, table[kind == k], "shift", rows, PALETTE[k % len(PALETTE)], **style)
+        color = PALETTE[k % len(PALETTE)]
+        marker = MARKERS[k % len(MARKERS)]
+        intervals(ax, table[kind == k], "shift", rows, color, marker, f" {short(group)}")
     ax.set_xlabel(f"logits by which the item is easier than for {short(result.reference)}")
     figure.legend(loc="outside right upper", handletextpad=0)
     return figure

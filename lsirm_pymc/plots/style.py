@@ -3,10 +3,10 @@
 import io
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -20,7 +20,7 @@ ACCENT = PALETTE[1]
 GREY = "#9A9A9A"
 _MOST_CATEGORIES = 12  # of numbers; more are shown on a continuous scale
 
-_SETTINGS: Any = {
+_SETTINGS = {
     "text.parse_math": False,
     "text.usetex": False,
     "axes.spines.top": False,
@@ -34,13 +34,13 @@ _SETTINGS: Any = {
 class _Figure(Figure):
     """A figure that pyplot does not hold, and that a notebook can still show."""
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         with without_glyph_warnings():
             super().draw(renderer)
 
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
+    def savefig(self, *args: object, **kwargs: object) -> None:
         with without_glyph_warnings():
-            super().savefig(*args, **kwargs)
+            super().savefig(*args, **kwargs)  # type: ignore[arg-type]
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
@@ -59,7 +59,8 @@ def styled[**P](plot: Callable[P, Figure]) -> Callable[P, Figure]:
     """Draw a figure in the package's style and in fonts that have its text, never as formulas."""
 
     def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with mpl.rc_context(_SETTINGS | {"font.family": families()}), without_glyph_warnings():
+        settings = mpl.RcParams(_SETTINGS | {"font.family": families()})
+        with mpl.rc_context(settings), without_glyph_warnings():
             return plot(*args, **kwargs)
 
     @wraps(plot)
@@ -99,4 +100,6 @@ def categories(
         for k, (label, rows) in enumerate(groups)
     ]
     unknown = table[table["color"].isna()]
-    return found + [("not given", unknown, GREY, 0)] * bool(len(unknown))
+    if len(unknown):
+        found.append(("not given", unknown, GREY, 0))
+    return found

@@ -1,182 +1,175 @@
 """The methods paragraph of a report, and its references."""
 
+from collections.abc import Iterator
+
+from lsirm_pymc.core.priors import PRESETS
+from lsirm_pymc.data.marks import reversed_items
+from lsirm_pymc.data.networks.network import Network
+from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import listing
-from lsirm_pymc.priors import PRESETS, SIGMA_LOG_SD, Pair
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.models.description import Source
+from lsirm_pymc.results.fit import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 
-REFERENCES = {
-    "Jeon et al., 2021": "Jeon, M., Jin, I. H., Schweinberger, M., & Baugh, S. (2021). Mapping "
-    "unobserved item-respondent interactions: A latent space item response model with interaction "
-    "map. Psychometrika, 86, 378-403.",
-    "Hoffman & Gelman, 2014": "Hoffman, M. D., & Gelman, A. (2014). The No-U-Turn sampler. Journal "
-    "of Machine Learning Research, 15, 1593-1623.",
-    "Leimkuhler & Matthews, 2013": "Leimkuhler, B., & Matthews, C. (2013). Rational construction "
-    "of stochastic numerical methods for molecular sampling. Applied Mathematics Research eXpress, "
-    "2013, 34-56.",
-    "Abril-Pla et al., 2023": "Abril-Pla, O., et al. (2023). PyMC: A modern, and comprehensive "
-    "probabilistic programming framework in Python. PeerJ Computer Science, 9, e1516.",
-    "Gelman & Meng, 1998": "Gelman, A., & Meng, X.-L. (1998). Simulating normalizing constants: "
-    "From importance sampling to bridge sampling to path sampling. "
-    "Statistical Science, 13, 163-185.",
-    "Meng & Wong, 1996": "Meng, X.-L., & Wong, W. H. (1996). Simulating ratios of normalizing "
-    "constants via a simple identity: A theoretical exploration. Statistica Sinica, 6, 831-860.",
-    "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., "
-    "& B\u00fcrkner, P.-C. "
-    "(2021). Rank-normalization, folding, and localization: An improved R-hat for assessing "
-    "convergence of MCMC. Bayesian Analysis, 16, 667-718.",
+_NUTS = Source(
+    "Hoffman & Gelman, 2014",
+    "Hoffman, M. D., & Gelman, A. (2014). The No-U-Turn sampler. Journal of Machine Learning "
+    "Research, 15, 1593-1623.",
+)
+_LANGEVIN = Source(
+    "Leimkuhler & Matthews, 2013",
+    "Leimkuhler, B., & Matthews, C. (2013). Rational construction of stochastic numerical methods "
+    "for molecular sampling. Applied Mathematics Research eXpress, 2013, 34-56.",
+)
+_PYMC = Source(
+    "Abril-Pla et al., 2023",
+    "Abril-Pla, O., et al. (2023). PyMC: A modern, and comprehensive probabilistic programming "
+    "framework in Python. PeerJ Computer Science, 9, e1516.",
+)
+_PATH_SAMPLING = Source(
+    "Gelman & Meng, 1998",
+    "Gelman, A., & Meng, X.-L. (1998). Simulating normalizing constants: From importance sampling "
+    "to bridge sampling to path sampling. Statistical Science, 13, 163-185.",
+)
+_BRIDGE_SAMPLING = Source(
+    "Meng & Wong, 1996",
+    "Meng, X.-L., & Wong, W. H. (1996). Simulating ratios of normalizing constants via a simple "
+    "identity: A theoretical exploration. Statistica Sinica, 6, 831-860.",
+)
+_RHAT = Source(
+    "Vehtari et al., 2021",
+    "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & B\u00fcrkner, P.-C. (2021). "
+    "Rank-normalization, folding, and localization: An improved R-hat for assessing convergence of "
+    "MCMC. Bayesian Analysis, 16, 667-718.",
+)
+_ORIGINS = {
+    "changed": "The analyst then changed the model, which this paragraph does not describe.",
+    "by_hand": "The analyst wrote the model in PyMC.",
+    "joint_part": "It was fitted jointly with a model of the ties between the same persons.",
 }
-_COUNTS = {"1": "one", "2": "two", "3": "three", "4": "four"}
-_SAMPLERS = {
-    "nuts": "the No-U-Turn sampler (Hoffman & Gelman, 2014)",
-    "approximate": "unadjusted Langevin dynamics (Leimkuhler & Matthews, 2013), which gives an "
-    "approximate posterior,",
-}
 
 
-def _normal(pair: Pair) -> str:
-    return f"Normal({pair[0]:g}, SD {pair[1]:g})"
+class Methods:
+    """How a fit was made: a `paragraph`, and the `references` that it cites."""
 
-
-def _scale(name: str, prior: float | Pair) -> str:
-    if isinstance(prior, tuple):
-        return f"the square of {name} ~ InverseGamma({prior[0]:g}, {prior[1]:g})"
-    return f"{name} ~ HalfNormal({prior:g})"
-
-
-def _priors(fit: Fit) -> list[str]:
-    description = fit.description
-    priors = fit.description.priors
-    design = fit.design
-    if description.slopes and priors.alpha is None:
-        told = [
-            "theta ~ Normal(0, SD 1)",
-            f"log alpha normal, with mean ~ {_normal(priors.alpha_mean)} "
-            f"and {_scale('SD', priors.alpha_sd)}",
-        ]
-    else:
-        told = [f"theta normal with mean 0, and {_scale('its SD', priors.sigma_theta)}"]
-        if description.slopes and priors.alpha:
-            told.append(f"log alpha ~ {_normal(priors.alpha)}, with the first item's alpha at 1")
-    offset = bool(description.ndim) and description.interaction == "distance"
-    net = "beta" + " net of gamma times the item's mean distance" * offset
-    if priors.beta:
-        told.append(
-            f"each {'threshold' if len(design.cut_item) else 'beta'} ~ {_normal(priors.beta)}"
-        )
-    else:
-        if design.discrete.any():
-            told.append(
-                f"{net} normal, with mean ~ {_normal(priors.beta_mean)} "
-                f"and {_scale('SD', priors.beta_sd)}"
+    def __init__(self, fit: Fit, axes_chosen: bool) -> None:
+        self._fit = fit
+        self._cited: set[Source] = set()
+        sentences = [self._model()]
+        if axes_chosen:
+            sentences.append(
+                "The number of axes was chosen by how well each predicted new persons."
             )
-        if not design.discrete.all():
-            told.append(f"for continuous items, {net} ~ {_normal((0, priors.beta_sd))}")
-        told += [f"log gaps between graded thresholds ~ {_normal(priors.gap)}"] * ("gap" in fit)
-        told += [f"gaps between partial credit thresholds ~ {_normal(priors.step)}"] * (
-            "step" in fit
+        sentences += [*self._data(), *self._priors(), self._sampler()]
+        sentences += [*self._modes(), *self._evidence(), *self._alignment(), *self._closing()]
+        self.paragraph = " ".join(sentences)
+        self.references = sorted(source.reference for source in self._cited)
+
+    def _cite(self, source: Source) -> str:
+        self._cited.add(source)
+        return f"({source.citation})"
+
+    def _model(self) -> str:
+        fit = self._fit
+        description = fit.description
+        model = description.title
+        if description.source:
+            model += f" {self._cite(description.source)}"
+        form = description.network or description.items
+        if form and form.ndim:
+            model += f" with a {form.ndim}-dimensional map"
+        data = " and ".join(map(_size_of, fit.sources))
+        return f"We fitted the {model} to {data} ({'; '.join(description.equations)})."
+
+    def _data(self) -> Iterator[str]:
+        description = self._fit.description
+        if isinstance(self._fit, ItemFit) and self._fit.traits:
+            yield f"The traits were {listing(self._fit.traits, 30)}."
+        for source in self._fit.sources:
+            if isinstance(source, Responses) and reversed_items(source):
+                yield f"Answers to {listing(reversed_items(source), 30)} were reverse-scored."
+            if source.missing_share:
+                what = "answers" if isinstance(source, Responses) else "ties"
+                yield (
+                    f"Missing {what} were left out of the likelihood, which assumes they are "
+                    "missing at random."
+                )
+        if description.pseudo:
+            yield "The likelihood is a pseudo-likelihood, which uses each answer more than once."
+
+    def _priors(self) -> Iterator[str]:
+        description = self._fit.description
+        form = description.network or description.items
+        presets = [name for name, priors in PRESETS.items() if form and priors == form.priors]
+        preset = f" (the {presets[0]} preset)" if presets else ""
+        if priors := self._fit.prior_text():
+            yield f"The priors{preset} were: {'; '.join(priors)}."
+        if description.origin in _ORIGINS:
+            yield _ORIGINS[description.origin]
+
+    def _sampler(self) -> str:
+        record = self._fit.record
+        sizes = self._fit.idata["posterior"].sizes
+        if record.approximate:
+            cited = self._cite(_LANGEVIN)
+            sampler = f"unadjusted Langevin dynamics {cited}, which gives an approximate posterior,"
+        else:
+            sampler = f"the No-U-Turn sampler {self._cite(_NUTS)}"
+        thinning = f" (one iteration in {record.thin})" if record.thin > 1 else ""
+        return (
+            f"We ran {sizes['chain']} chains of {sampler} with {record.tune} warm-up iterations, "
+            f"and kept {sizes['draw']:,} draws of each{thinning}, with random seed {record.seed}."
         )
-    if "sigma" in fit and isinstance(priors.sigma, tuple):
-        told.append(_scale("the residual SD", priors.sigma))
-    elif "sigma" in fit:
-        told.append(
-            f"the residual SD over the item's SD log-normal, with median {priors.sigma:g} and "
-            f"log SD {SIGMA_LOG_SD}"
+
+    def _modes(self) -> Iterator[str]:
+        fit = self._fit
+        if fit.record.search is None:
+            return
+        yield (
+            f"We searched for modes of the map from {fit.record.search.starts} starts, and weighed "
+            f"them by bridge sampling {self._cite(_BRIDGE_SAMPLING)} with the persons "
+            "integrated out."
         )
-    if description.ndim:
-        spike = f"with probability {priors.slab_weight:g}, and otherwise {_normal(priors.spike)}"
-        told += [
-            "standard normal positions",
-            {
-                "lognormal": f"log gamma ~ {_normal(priors.gamma)}",
-                "spike_slab": f"log gamma ~ {_normal(priors.gamma)} {spike}",
-            }.get(str(description.gamma), f"gamma fixed at {description.gamma}"),
-        ]
-    return told + _priors_of_parts(fit)
+        if not fit.approximate:
+            yield "Between iterations, further steps with the persons integrated out aided mixing."
+        if fit.n_modes > 1:
+            yield from fit.about_modes
+            yield "Each had its own chains, and the tables describe the heaviest."
 
+    def _evidence(self) -> Iterator[str]:
+        idata = self._fit.idata
+        if "evidence" not in idata.children:
+            return
+        method = "the same bridge sampling"
+        if "level" not in idata["evidence"]:
+            method = f"path sampling {self._cite(_PATH_SAMPLING)}"
+        yield f"The Bayes factor against gamma = 0 came from {method}."
 
-def _priors_of_parts(fit: Fit) -> list[str]:
-    description = fit.description
-    priors = fit.description.priors
-    told = []
-    units = "for an indicator's step or two SDs of a number"
-    if "effect_raw" in fit:
-        told.append(f"effects ~ {_normal((0, priors.effect))}, {units}")
-    if "theta_slope_sd" in fit or any(name.endswith("_effect") for name in fit.names):
-        told.append(f"effects that vary normal, with {_scale('SD', priors.effect_sd)}, {units}")
-    if any(name.endswith("_correlation") for name in fit.names):
-        told.append(f"correlations ~ LKJ({priors.correlation:g})")
-    for name in ("guessing", "ceiling"):
-        if (given := getattr(description, name)) == "estimated":
-            mean = _normal(getattr(priors, f"{name}_mean"))
-            told.append(
-                f"logit {name} normal, with mean ~ {mean} and {_scale('SD', priors.asymptote_sd)}"
-            )
-        elif given:
-            told.append(f"{name} fixed at {listing(f'{x:g}' for x in sorted(set(given)))}")
-    return told
+    def _alignment(self) -> Iterator[str]:
+        if not self._fit.record.aligned:
+            return
+        if isinstance(self._fit, ItemFit):
+            yield "Positions were aligned by one Procrustes rotation for each draw."
+        else:
+            yield "The draws were aligned by changes that leave their likelihood alone."
 
-
-def _about_modes(fit: Fit) -> list[str]:
-    if not (search := fit.record.get("search")):
-        return []
-    told = [
-        f"We searched for modes of the map from {search['starts']} starts, and weighed them by "
-        "bridge sampling (Meng & Wong, 1996) with the persons integrated out."
-    ]
-    if fit.record["method"] == "nuts":
-        told.append(
-            "Between iterations, further steps with the persons integrated out aided mixing."
+    def _closing(self) -> Iterator[str]:
+        record = self._fit.record
+        versions = record.versions
+        yield (
+            f"By rank-normalised R-hat and effective sample size {self._cite(_RHAT)}, the fit "
+            f"{'converged' if record.converged else 'did not converge'}."
         )
-    if fit.n_modes > 1:
-        told += [*fit.about_modes, "Each had its own chains, and the tables describe the heaviest."]
-    return told
+        yield (
+            f"The software was lsirm_pymc {versions['lsirm_pymc']}, with PyMC {versions['pymc']} "
+            f"{self._cite(_PYMC)}, nutpie {versions['nutpie']} and ArviZ {versions['arviz']}."
+        )
 
 
-def _about_evidence(fit: Fit) -> str:
-    if "evidence" not in fit.idata.children:
-        return ""
-    if "level" in fit.idata["evidence"]:
-        return "The Bayes factor against gamma = 0 came from the same bridge sampling."
-    return "The Bayes factor against gamma = 0 came from path sampling (Gelman & Meng, 1998)."
-
-
-def methods(fit: Fit, axes_chosen: bool) -> tuple[str, list[str]]:
-    """Describe how a fit was made, and list the references that the description cites."""
-    description = fit.description
-    record = fit.record
-    versions = fit.record["versions"]
-    persons, items = fit.data.shape
-    kind = "item response model"
-    if description.ndim:
-        kind = f"latent space {kind} (Jeon et al., 2021) with a {description.ndim}-dimensional map"
-    preset = [f" (the {name} preset)" for name, p in PRESETS.items() if p == description.priors]
-    sizes = fit.idata["posterior"].sizes
-    turned = fit.data.recoded.get("reverse", {})
-    sentences = [
-        f"We fitted a {_COUNTS[description.name[-3]]}-parameter {kind} to "
-        f"{len(fit.data.value):,} answers of {persons:,} persons to {items:,} items "
-        f"({'; '.join(description.equations)}).",
-        "The number of axes was chosen by how well each predicted new persons."
-        if axes_chosen
-        else "",
-        f"The traits were {listing(fit.traits, 30)}." * bool(fit.traits),
-        f"Answers to {listing(turned, 30)} were reverse-scored." * bool(turned),
-        "Missing answers were left out of the likelihood, which assumes they are missing at random."
-        * bool(fit.data.missing_share),
-        f"The priors{''.join(preset)} were: {'; '.join(_priors(fit))}.",
-        "The analyst then changed the model, which this paragraph does not describe."
-        * record["altered"],
-        f"We ran {sizes['chain']} chains of {_SAMPLERS[record['method']]} with "
-        f"{record['tune']} warm-up iterations, and kept {sizes['draw']:,} draws of each"
-        + f" (one iteration in {record['thin']})" * (record["thin"] > 1)
-        + f", with random seed {record['seed']}.",
-        *_about_modes(fit),
-        _about_evidence(fit),
-        "Positions were aligned by one Procrustes rotation for each draw." * record["aligned"],
-        f"By rank-normalised R-hat and effective sample size (Vehtari et al., 2021), the fit "
-        f"{'converged' if record['converged'] else 'did not converge'}.",
-        f"The software was lsirm_pymc {versions['lsirm_pymc']}, with PyMC {versions['pymc']} "
-        f"(Abril-Pla et al., 2023), nutpie {versions['nutpie']} and ArviZ {versions['arviz']}.",
-    ]
-    text = " ".join(filter(None, sentences))
-    return text, sorted(full for cited, full in REFERENCES.items() if cited in text)
+def _size_of(source: Responses | Network) -> str:
+    persons = len(source.persons)
+    if isinstance(source, Responses):
+        return (
+            f"{len(source.value):,} answers of {persons:,} persons to {len(source.items):,} items"
+        )
+    return f"{'a directed' if source.directed else 'an undirected'} network of {persons:,} persons"

@@ -2,32 +2,43 @@
 
 import base64
 import io
-import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import jinja2
-import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.core.aliases import FilePath
+from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import ConvergenceWarning, listing
 from lsirm_pymc.plots.checks import plot_evidence, plot_gof
 from lsirm_pymc.plots.interactive import plot_map_interactive
 from lsirm_pymc.plots.maps import plot_map
-from lsirm_pymc.reports.methods import methods
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.reports.methods import Methods
+from lsirm_pymc.reports.tables import item_section, modes_table, network_sections
+from lsirm_pymc.reports.writing import write_whole
+from lsirm_pymc.results.fit import Fit
+from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.networks.fit import NetworkFit
+from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.checks.gof import gof
 from lsirm_pymc.stats.checks.pairs import MOST_ITEMS
+from lsirm_pymc.stats.compare.evidence import evidence
 from lsirm_pymc.stats.compare.findings import findings
 from lsirm_pymc.stats.maps.clusters import FEWEST_POINTS, Clusters, cluster_items
-from lsirm_pymc.stats.maps.modes import modes
-from lsirm_pymc.stats.tables.parameters import item_table
-from lsirm_pymc.stats.tables.summary import summary
-from lsirm_pymc.workflows.checkpoints import write_whole
+from lsirm_pymc.stats.tables.summary import PSEUDO, summary
+
+_HOW_TO_READ = {
+    "items": "Items that lie close together are answered alike, beyond what the trait explains. A "
+    "person near an item does better on it, or agrees with it more, than the trait predicts. Only "
+    "distances have meaning; the axes have none.",
+    "ties": "Lines are the observed ties, and the model places the persons so as to explain them.",
+    "answer_network": "The model makes a network of the answers themselves.",
+}
 
 
 def _png(figure: Figure) -> str:
@@ -36,54 +47,24 @@ def _png(figure: Figure) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, list):
         return listing(value, 60)
-    return "" if pd.isna(value) else f"{value:.2f}" if isinstance(value, float) else str(value)
+    if pd.isna(value):
+        return ""
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
 def clusters_if_any(idata: xr.DataTree) -> Clusters | str:
-    """Cluster the items, or say why that would mean nothing."""
-    fit = Fit(idata)
-    if not fit.description.ndim:
+    """Cluster an item response fit's items, or say why that would mean nothing."""
+    fit = ItemFit(idata)
+    if not fit.has_map:
         return "Without a map there are no clusters."
     if len(fit.placed_items) < FEWEST_POINTS:
         return f"There are too few items to cluster; that takes {FEWEST_POINTS}."
-    if (found := findings(idata).evidence) and found.verdict == "not needed":
+    if "evidence" in idata.children and evidence(idata).verdict == "not needed":
         return "The map is not needed, so its items are not clustered."
     return cluster_items(idata)
-
-
-def _modes(idata: xr.DataTree) -> pd.DataFrame | None:
-    """Tabulate the modes that were weighed, if there were several."""
-    table = modes(idata, dropped=True)
-    if len(table) < 2 or table["log_mass"].isna().any():
-        return None
-    shown = {
-        "weight": table["weight"].map(lambda x: f"{x:.1%}" if x >= 0.001 else "under 0.1%"),
-        "log mass behind the heaviest": table["log_mass"].max() - table["log_mass"],
-        "Monte Carlo error": table["mcse"],
-        "sampled": np.where(table.index < len(modes(idata)), "yes", "no"),
-    }
-    return pd.DataFrame(shown)
-
-
-def _items(table: pd.DataFrame, clusters: Clusters | str) -> pd.DataFrame:
-    shown = table[["family", "n", "mean"]].copy()
-    for name in ("easiness", "difficulty", "alpha", "guessing", "ceiling"):
-        if f"{name}_lower" in table:
-            rows = table[[name, f"{name}_lower", f"{name}_upper"]].dropna()
-            shown[name] = pd.Series(
-                ["{:.2f} [{:.2f}, {:.2f}]".format(*row) for row in rows.to_numpy()], rows.index
-            )
-    if isinstance(clusters, Clusters) and clusters.clear:
-        shown["cluster"] = clusters.labels.astype(str)
-    notes = [
-        name
-        for name in ("trait", "text", "note")
-        if name in table and table[name].fillna("").ne("").any()
-    ]
-    return shown.join(table[notes]).set_axis(labelled(table).index)
 
 
 def _further_axes(ndim: int) -> list[tuple[int, int]]:
@@ -91,67 +72,87 @@ def _further_axes(ndim: int) -> list[tuple[int, int]]:
     return [(axis, axis + 1) if axis < ndim else (1, axis) for axis in range(3, ndim + 1, 2)]
 
 
-def render(idata: xr.DataTree, clusters: Clusters | str, items: pd.DataFrame) -> str:
-    """Make the page, given the fit's clusters and item table."""
-    fit = Fit(idata)
-    brief = summary(idata)
-    found = findings(idata)
-    figures: dict[str, Any] = {}
-    interactive = ""
-    if found.evidence:
-        figures["evidence"] = _png(plot_evidence(found.evidence))
-    if fit.description.ndim:
-        color = clusters.labels if isinstance(clusters, Clusters) and clusters.clear else None
-        figures["map"] = _png(plot_map(idata, color=color))
-        figures["further"] = [
-            _png(plot_map(idata, color=color, axes=axes))
-            for axes in _further_axes(fit.description.ndim)
-        ]
-        interactive = plot_map_interactive(idata, color=color).to_html(
-            full_html=False,
-            include_plotlyjs=True,
-            div_id="map",
-            config={"displaylogo": False, "showSendToCloud": False},
-        )
-    checks: Any = f"The checks take at most {MOST_ITEMS:,} items."
+def _map(fit: Fit, clusters: Clusters | str | None) -> dict[str, object] | None:
+    if not fit.has_map:
+        return None
+    idata = fit.idata
+    color = clusters.labels if isinstance(clusters, Clusters) and clusters.clear else None
+    further = _further_axes(len(fit.points().axes))
+    interactive = plot_map_interactive(idata, color=color).to_html(
+        full_html=False,
+        include_plotlyjs=True,
+        div_id="map",
+        config={"displaylogo": False, "showSendToCloud": False},
+    )
+    return {
+        "how_to_read": _HOW_TO_READ[fit.description.kind],
+        "image": _png(plot_map(idata, color=color)),
+        "further": [_png(plot_map(idata, color=color, axes=axes)) for axes in further],
+        "interactive": interactive,
+        "modes": modes_table(idata),
+    }
+
+
+def _checks(fit: Fit) -> dict[str, object] | str:
+    """Check the fit, or say why it cannot be."""
     if fit.approximate:
-        checks = "An approximate fit cannot be checked in this way."
-    elif len(items) <= MOST_ITEMS:
-        checked = gof(idata)
-        checks = checked.describe()
-        figures["gof"] = _png(plot_gof(checked))
+        return "An approximate fit cannot be checked in this way."
+    if any(isinstance(x, Responses) and len(x.items) > MOST_ITEMS for x in fit.sources):
+        return f"The checks take at most {MOST_ITEMS:,} items."
+    checked = gof(fit.idata)
+    return {"lines": checked.describe(), "image": _png(plot_gof(checked))}
+
+
+def _title(fit: Fit) -> str:
+    subject = "Item response" if isinstance(fit, ItemFit) else "Network"
+    title = f"{subject} analysis ({fit.description.name})"
+    if fit.simulated:
+        title += " of simulated data"
+    if fit.approximate:
+        title += ", approximate posterior"
+    return title
+
+
+def render(
+    idata: xr.DataTree, clusters: Clusters | str | None = None, items: pd.DataFrame | None = None
+) -> str:
+    """Make the page. An item response fit's clusters and item table may be passed, if at hand."""
+    fit = open_fit(idata)
+    brief = summary(idata)
+    found = None
+    if isinstance(fit, ItemFit):
+        found = findings(idata)
+        clusters = clusters or clusters_if_any(idata)
+        sections = [
+            item_section(fit, fit.item_table(CI_PROB) if items is None else items, clusters)
+        ]
+    else:
+        sections = network_sections(cast(NetworkFit, fit))
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     pages.filters["cell"] = _cell
-    paragraph, references = methods(fit, bool(found.axes))
     return pages.get_template("report.html.j2").render(
-        title=f"Item response analysis ({fit.description.name})"
-        + " of simulated data" * fit.data.simulated
-        + ", approximate posterior" * fit.approximate,
-        read=fit.data.describe(),
-        evidence=found.evidence,
-        comparison=found.comparison,
-        compared_how=found.compared_how,
-        axes=found.axes,
-        modes=_modes(idata),
-        remarks=found.remarks,
+        title=_title(fit),
+        warnings=[PSEUDO] if fit.description.pseudo else [],
+        read=fit.describe_data(),
+        findings=found,
+        evidence_image=_png(plot_evidence(brief.evidence)) if brief.evidence else None,
         diagnosis=brief.diagnosis,
         parameters=brief.parameters,
-        figures=figures,
-        interactive=interactive,
+        map=_map(fit, clusters),
         clusters=clusters,
-        checks=checks,
-        items=_items(items, clusters),
-        methods=paragraph,
-        references=references,
+        checks=_checks(fit),
+        sections=sections,
+        methods=Methods(fit, axes_chosen=bool(found and found.axes)),
     )
 
 
-def report(idata: xr.DataTree, path: str | os.PathLike[str]) -> Path:
+def report(idata: xr.DataTree, path: FilePath) -> Path:
     """Write a fit up as one self-contained HTML page.
 
-    The page tells what was read, whether the map is needed and whether the fit converged, and has
-    the map, clusters, predictive checks, item table and a methods paragraph.
+    The page tells what was read and whether the fit converged, and has the map, predictive checks,
+    tables and a methods paragraph. For item responses it also tells whether the map is needed, and
+    how the items cluster.
 
     Parameters
     ----------
@@ -161,10 +162,14 @@ def report(idata: xr.DataTree, path: str | os.PathLike[str]) -> Path:
     Returns
     -------
     pathlib.Path
+
+    Examples
+    --------
+    >>> lp.report(idata, "report.html")
     """
     path = Path(path)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the page says it
-        page = render(idata, clusters_if_any(idata), item_table(idata))
+        page = render(idata)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())
     return path

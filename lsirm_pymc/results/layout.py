@@ -1,25 +1,45 @@
 """The layout of a fit's DataTree, which is also the saved format. docs/format.md describes it."""
 
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from io import StringIO
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.networks.network import Network
 from lsirm_pymc.data.responses import Responses, Scale
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.structure import TABLE_DIMS, Structure
-from lsirm_pymc.models.description import Description
+from lsirm_pymc.models.forms import ItemForm
 
-FORMAT = 2
+FORMAT = 3
 
 
-def coordinate(values: Any) -> np.ndarray:
+def group_of(idata: xr.DataTree, name: str) -> xr.Dataset:
+    """Give one of a fit's groups."""
+    return idata.children[name].to_dataset()
+
+
+def stats_group(draws_group: str) -> str:
+    """Name the group with the sampler's statistics for a group of draws."""
+    return "sample_stats" if draws_group == "posterior" else f"{draws_group}_stats"
+
+
+def persons_group(draws_group: str) -> str:
+    """Name the group to which a group of draws may leave its persons."""
+    return f"{draws_group}_persons"
+
+
+def text_variables(texts: Mapping[str, str]) -> dict[str, xr.Variable]:
+    """Make scalar variables of some texts."""
+    return {name: xr.Variable((), np.array(text, object)) for name, text in texts.items()}
+
+
+def coordinate(values: Sequence[Hashable]) -> np.ndarray:
     """Turn labels into an array that netCDF stores as it is."""
     array = np.asarray(values)
     return array.astype(str).astype(object) if array.dtype.kind in "OUT" else array
@@ -56,21 +76,23 @@ def write_responses(data: Responses) -> xr.Dataset:
         "recoded": data.recoded,
         "reading": data.reading,
     }
-    return xr.Dataset(
-        {
-            "person_index": ("answer", data.person.astype("int32")),
-            "item_index": ("answer", data.item.astype("int32")),
-            "value": ("answer", data.value),
-            "about": ((), np.array(json.dumps(about), object)),
-            "person_info": ((), np.array(info_to_json(data.person_info), object)),
-            "item_info": ((), np.array(info_to_json(data.item_info), object)),
-        },
-        {"person": coordinate(data.persons), "item": coordinate(data.items)},
-    )
+    texts = {
+        "about": json.dumps(about),
+        "person_info": info_to_json(data.person_info),
+        "item_info": info_to_json(data.item_info),
+    }
+    answers = {
+        "person_index": xr.Variable("answer", data.person.astype("int32")),
+        "item_index": xr.Variable("answer", data.item.astype("int32")),
+        "value": xr.Variable("answer", data.value),
+    }
+    labels = {"person": coordinate(data.persons), "item": coordinate(data.items)}
+    return xr.Dataset(answers | text_variables(texts), labels)
 
 
-def read_responses(saved: Any) -> Responses:
+def read_responses_group(idata: xr.DataTree) -> Responses:
     """Read what `write_responses` wrote."""
+    saved = group_of(idata, "responses")
     about = json.loads(saved["about"].values.item())
     persons, items = (pd.Index(saved[name].values, name=name) for name in ("person", "item"))
     return Responses(
@@ -91,11 +113,13 @@ def read_responses(saved: Any) -> Responses:
     )
 
 
-def write_design(design: Design, y: np.ndarray, coords: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+def write_design(
+    design: Design, y: np.ndarray, coords: Mapping[str, Sequence[Hashable]]
+) -> dict[str, xr.Dataset]:
     """Make the groups that hold an item response model's data, with `y` in its cells."""
     same = y is design.y or np.array_equal(design.y, y)
     responses = write_responses(design.data if same else design.with_responses(y))
-    constants: dict[str, Any] = {
+    constants: dict[str, tuple[str | tuple[str, ...], Array]] = {
         f"cell_{name}": ("cell", responses[f"{name}_index"].values[design.in_data])
         for name in ("person", "item")
     }
@@ -106,23 +130,51 @@ def write_design(design: Design, y: np.ndarray, coords: Mapping[str, Any]) -> di
     return {"constant_data": xr.Dataset(constants, labels), "responses": responses}
 
 
-def read_design(idata: xr.DataTree, description: Description) -> Design:
+def read_design(idata: xr.DataTree, form: ItemForm) -> Design:
     """Read what `write_design` wrote."""
-    data = read_responses(idata["responses"])
-    constants = idata["constant_data"]
-    fitted_as = zip(data.scales, description.families, strict=True)
+    data = read_responses_group(idata)
+    constants = group_of(idata, "constant_data")
+    fitted_as = zip(data.scales, form.families, strict=True)
     data = replace(data, scales=tuple(replace(scale, family=name) for scale, name in fitted_as))
     tables = {name: constants[name].values for name in TABLE_DIMS if name in constants}
-    structure = Structure(**tables, inner=description.interaction == "inner")
-    return description.design(data, [constants[n].values for n in ("centre", "unit")], structure)
+    scaling = constants["centre"].values, constants["unit"].values
+    return Design(data, form.item_families(), Structure(form.ndim, form.inner, **tables), scaling)
 
 
-def saved_text(idata: Any, name: str) -> str:
+def write_network(network: Network, covariates: Mapping[str, Array]) -> xr.Dataset:
+    """Put a network and its pair covariates into a dataset of numbers and text."""
+    about = {
+        "directed": network.directed,
+        "simulated": network.simulated,
+        "covariates": list(covariates),
+    }
+    texts = {"about": json.dumps(about), "person_info": info_to_json(network.person_info)}
+    variables = text_variables(texts)
+    variables["ties"] = xr.Variable(("person", "to_person"), network.ties)
+    if covariates:
+        tables = np.array(list(covariates.values()))
+        variables["covariates"] = xr.Variable(("covariate", "person", "to_person"), tables)
+    return xr.Dataset(variables, {"person": coordinate(network.persons)})
+
+
+def read_network(idata: xr.DataTree) -> tuple[Network, dict[str, Array]]:
+    """Read what `write_network` wrote."""
+    saved = group_of(idata, "network")
+    about = json.loads(saved["about"].values.item())
+    persons = pd.Index(saved["person"].values, name="person")
+    info = info_from_json(saved["person_info"].values.item(), persons)
+    ties = np.asarray(saved["ties"])
+    network = Network(persons, ties, about["directed"], info, simulated=about["simulated"])
+    names = about["covariates"]
+    return network, {name: np.asarray(saved["covariates"])[k] for k, name in enumerate(names)}
+
+
+def saved_text(idata: xr.DataTree, name: str) -> str:
     """Read one of the JSON texts in a fit's `lsirm` group."""
-    return idata["lsirm"][name].values.item()
+    return group_of(idata, "lsirm")[name].values.item()
 
 
-def check_format(idata: Any) -> None:
+def check_format(idata: object) -> None:
     """Refuse what `fit` did not make, or a later release did."""
     if not isinstance(idata, xr.DataTree) or "lsirm_format" not in idata.attrs:
         raise TypeError(
@@ -134,18 +186,3 @@ def check_format(idata: Any) -> None:
             f"This fit has format {idata.attrs['lsirm_format']}, and this release reads formats up "
             f"to {FORMAT}. Upgrade lsirm_pymc."
         )
-
-
-def saved_analysis(idata: xr.DataTree) -> dict[str, Any]:
-    """Give what `analyse` left in a fit; nothing if it did not make it."""
-    return json.loads(saved_text(idata, "analysis")) if "analysis" in idata["lsirm"] else {}
-
-
-def saved_description(idata: xr.DataTree) -> Description:
-    """Give the model of an item response fit. In format 1, (1 | person) had no effect."""
-    description = Description.from_json(saved_text(idata, "model"))
-    if idata.attrs["lsirm_format"] > 1 or description.formula is None:
-        return description
-    formula = re.sub(r"\(\s*1\s*\|\|?\s*`?(person|id)`?\s*\)", "1", description.formula)
-    beside_others = description.traits or re.search(r"\|\s*`?(person|id)`?\s*\)", formula)
-    return replace(description, formula=formula) if beside_others else description

@@ -1,56 +1,33 @@
-"""The one accessor through which analysis reads a fit."""
+"""The draws of a fit of any kind, from one mode or from all."""
 
-import json
 from collections.abc import Iterable
-from functools import cached_property
 from itertools import product
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import softmax
 
-from lsirm_pymc.data.marks import reversed_items, with_marks
-from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.errors import ConvergenceWarning, listing, warn
-from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.kernel.structure import INPUT_DIMS
-from lsirm_pymc.results.layout import check_format, read_design, saved_description, saved_text
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.errors import ConvergenceWarning, warn
+from lsirm_pymc.results.layout import group_of, persons_group, stats_group
+from lsirm_pymc.results.record import SamplingRecord
+from lsirm_pymc.results.saved import saved_description, saved_record
 
-type Array = np.ndarray
-
-CI_PROB = 0.9
 DRAWN_WEIGHT = 0.05
 
 
-def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Array]:
-    """Give the mean and the equal-tailed interval along the first axis, as named columns."""
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"ci_prob={ci_prob!r} must lie between 0 and 1.")
-    lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
-    return {name: draws.mean(axis=0), f"{name}_lower": lower, f"{name}_upper": upper}
-
-
-def with_info(table: pd.DataFrame, info: pd.DataFrame) -> pd.DataFrame:
-    """Add the user's own columns; one whose name is taken ends in ``_info``."""
-    joined = table.join(info.rename(columns={name: f"{name}_info" for name in table}))
-    joined.attrs = table.attrs
-    return joined
-
-
-def mode_weights(idata: xr.DataTree) -> Array:
+def _mode_weights(idata: xr.DataTree, record: SamplingRecord) -> Array:
     """Give the weight of each mode that a fit holds; NaN if there are several, unweighed."""
-    if search := json.loads(saved_text(idata, "sampling")).get("search"):
-        return softmax([log_mass for log_mass, _ in search["masses"]])
+    if record.search:
+        return record.search.weights
     count = len(np.unique(idata["sample_stats/mode"]))
     return np.ones(1) if count == 1 else np.full(count, np.nan)
 
 
 class Posterior:
-    """The draws of a fit of any kind.
+    """The draws of a fit, with its description and its sampling record.
 
     Parameters
     ----------
@@ -61,30 +38,34 @@ class Posterior:
         Read the slab side of a spike-and-slab fit, as maps and clusters do.
     """
 
-    def __init__(self, idata: Any, mode: int | None = 0, slab: bool = False) -> None:
-        check_format(idata)
+    def __init__(self, idata: xr.DataTree, mode: int | None = 0, slab: bool = False) -> None:
         if mode is None and slab:
             mode = 0  # the slab side is read for its map, and maps are never averaged
         self.idata = idata
         self.mode = mode
-        self.record: dict[str, Any] = json.loads(saved_text(idata, "sampling"))
-        self.approximate = self.record["method"] == "approximate"
-        self.weights = mode_weights(idata)
+        self.description = saved_description(idata)
+        self.record = saved_record(idata)
+        self.approximate = self.record.approximate
+        self.weights = _mode_weights(idata, self.record)
         self.n_modes = len(self.weights)
         if mode is not None and not (isinstance(mode, Integral) and 0 <= mode < self.n_modes):
             raise ValueError(f"mode={mode!r} does not exist; this fit has {self.n_modes}, from 0.")
 
-        weighed = "mode_0" in idata.children
-        beside_spike = weighed and mode == 0 and not slab and "spike" in idata.children
-        group = "slab" if slab and "slab" in idata.children else "posterior"
+        runs = self.record.runs
+        weighed = "mode_0" in runs
+        # Tables of the heaviest mode include the spike, so they take their draws from the mixture.
+        beside_spike = weighed and mode == 0 and not slab and "spike" in runs
         if weighed and mode is not None and not beside_spike:
             group = f"mode_{mode}"
-        self.stats = idata[
-            "sample_stats" if group == "posterior" else f"{group}_stats"
-        ].to_dataset()
-        self._items = idata[group].to_dataset()
-        apart = f"{group}_persons"
-        self._persons = idata[apart].to_dataset() if apart in idata.children else self._items
+        elif slab and "slab" in runs:
+            group = "slab"
+        else:
+            group = "posterior"
+        self.stats = group_of(idata, stats_group(group))
+        self._items = group_of(idata, group)
+        self.person_group = self._items
+        if persons_group(group) in idata.children:
+            self.person_group = group_of(idata, persons_group(group))
         if beside_spike:
             self._keep_draws(self.stats["draw"].values[self.stats["mode"].values[0] <= 0])
 
@@ -94,10 +75,12 @@ class Posterior:
             self.chains = self.chains[modes == np.unique(modes)[mode]]
 
     def _keep_draws(self, draws: Array) -> None:
-        self.stats, self._items, self._persons = (
+        self.stats, self._items, self.person_group = (
             group.isel(draw=np.isin(group["draw"], draws))
-            for group in (self.stats, self._items, self._persons)
+            for group in (self.stats, self._items, self.person_group)
         )
+
+    # ---- What must be said of the fit
 
     @property
     def mode_name(self) -> str:
@@ -120,9 +103,19 @@ class Posterior:
         shares = ", ".join(f"{weight:.0%}" for weight in self.weights)
         return [f"The posterior has {self.n_modes} modes, with weights {shares}."]
 
-    def heeded(self) -> Self:
+    @property
+    def marks(self) -> list[str]:
+        """What must stand beside anything that is shown of this fit."""
+        marks = []
+        if self.approximate:
+            marks.append("Approximate posterior.")
+        if not self.record.converged:
+            marks.append("The fit has not converged.")
+        return marks
+
+    def warn_if_unconverged(self) -> Self:
         """Warn if the fit has not converged."""
-        if not self.record["converged"]:
+        if not self.record.converged:
             warn(
                 "This result rests on a fit that has not converged; see lp.diagnose.",
                 ConvergenceWarning,
@@ -136,23 +129,34 @@ class Posterior:
                 f"{what} cannot be trusted on an approximate fit, whose draws are few and slightly "
                 "biased. Fit with method='nuts', if need be to a sample of the persons."
             )
-        return self.heeded()
-
-    @property
-    def marks(self) -> list[str]:
-        """What must stand beside anything that is shown of this fit."""
-        unconverged = ["The fit has not converged."] * (not self.record["converged"])
-        return ["Approximate posterior."] * self.approximate + unconverged
+        return self.warn_if_unconverged()
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Give a table from an approximate fit a column that says so, and note all `marks`."""
-        table = table.assign(posterior="approximate") if self.approximate else table
-        if marks := self.heeded().marks:
-            table.attrs["marks"] = marks
+        self.warn_if_unconverged()
+        if self.approximate:
+            table = table.assign(posterior="approximate")
+        if self.marks:
+            table.attrs["marks"] = self.marks
         return table
 
+    # ---- The draws
+
     def __contains__(self, name: str) -> bool:
-        return name in self._items or name in self._persons
+        return name in self._items or name in self.person_group
+
+    def __getitem__(self, name: str) -> Array:
+        """Give all draws of a variable, chains end to end."""
+        values = self.by_chain(name)
+        return values.reshape(-1, *values.shape[2:])
+
+    def _group_of(self, name: str) -> xr.Dataset:
+        return self._items if name in self._items else self.person_group
+
+    def by_chain(self, name: str) -> Array:
+        """Give all draws of a variable as (chain, draw, ...)."""
+        values = self._group_of(name)[name].values
+        return values[self.chains] if len(self.chains) < len(values) else values
 
     @property
     def names(self) -> list[str]:
@@ -161,7 +165,8 @@ class Posterior:
 
     def labels(self, name: str) -> list[Array]:
         """Give the labels along each of a variable's own dimensions."""
-        return [self._items[dim].values for dim in self._items[name].dims[2:]]
+        group = self._group_of(name)
+        return [group[dim].values for dim in group[name].dims[2:]]
 
     def entries(self, name: str) -> dict[str, Array]:
         """Name each entry of a variable, as in ``sigma_theta[do]``; effects go by their terms."""
@@ -169,164 +174,54 @@ class Posterior:
         labels = self.labels(name)
         if not labels:
             return {name: draws}
-        keys = (", ".join(map(str, key)) for key in product(*labels))
-        names = keys if name == "effect" else (f"{name}[{key}]" for key in keys)
-        return dict(zip(names, draws.reshape(len(draws), -1).T, strict=True))
-
-    def by_chain(self, name: str) -> Array:
-        """Give all draws of a variable as (chain, draw, ...)."""
-        values = (self._items if name in self._items else self._persons)[name].values
-        return values[self.chains] if len(self.chains) < len(values) else values
-
-    def __getitem__(self, name: str) -> Array:
-        """Give all draws of a variable, chains end to end."""
-        values = self.by_chain(name)
-        return values.reshape(-1, *values.shape[2:])
-
-
-class Fit(Posterior):
-    """An item response fit's data, description and draws."""
-
-    def __init__(self, idata: Any, mode: int | None = 0, slab: bool = False) -> None:
-        super().__init__(idata, mode, slab)
-        self.description = saved_description(idata)
-
-    @cached_property
-    def design(self) -> Design:
-        """The cells that were fitted."""
-        return read_design(self.idata, self.description)
-
-    @property
-    def data(self) -> Responses:
-        """The answers, with the families under which they were fitted."""
-        return self.design.data
-
-    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Also mark the reversed items, if the table is by item."""
-        return with_marks(super().marked(table), reversed_items(self.data))
-
-    @property
-    def traits(self) -> list[str]:
-        """The names of the traits; none if there is only one."""
-        return list(map(str, self.idata["constant_data"].indexes.get("trait", [])))
-
-    def trait_of(self, item: int) -> str:
-        """Name the one trait that an item measures; "theta" if all share one, or it has several."""
-        loadings = self.design.structure.loadings
-        simple = loadings is not None and (np.count_nonzero(loadings, axis=1) == 1).all()
-        return self.traits[loadings[item].argmax()] if simple else "theta"
-
-    @classmethod
-    def of_map(cls, idata: xr.DataTree, mode: int = 0) -> "Fit":
-        """Read a fit for its map, or say why it has none."""
-        fit = cls(idata, mode, slab=True)
-        if not fit.description.ndim:
-            raise ValueError(
-                f"This is an {fit.description.name} fit, with no map. Fit lsirm1pl or lsirm2pl."
-            )
-        return fit
+        keys = [", ".join(map(str, key)) for key in product(*labels)]
+        if self._group_of(name)[name].dims[2:] != ("term",) or name != "effect":
+            keys = [f"{name}[{key}]" for key in keys]
+        return dict(zip(keys, draws.reshape(len(draws), -1).T, strict=True))
 
     @property
     def n_joint(self) -> int:
         """The number of draws that have person parameters."""
-        return len(self.chains) * self._persons.sizes["draw"]
+        return len(self.chains) * self.person_group.sizes["draw"]
 
-    def joint(self, most: int | None = None, names: Iterable[str] = INPUT_DIMS) -> dict[str, Array]:
-        """Give matching draws of the predictor's inputs, evenly thinned to about `most` at most."""
-        return self._joint_at(self._thinned(most), names)
-
-    def _thinned(self, most: int | None) -> Array:
+    def thinned(self, most: int | None) -> Array:
+        """Choose the labels of evenly spaced draws with persons, about `most` in all chains."""
         every = -(-self.n_joint // (most or self.n_joint))
-        return self._persons["draw"].values[::every]
+        return self.person_group["draw"].values[::every]
+
+    def joint(
+        self, most: int | None = None, names: Iterable[str] | None = None
+    ) -> dict[str, Array]:
+        """Give about `most` draws of some variables, by default the likelihood's inputs."""
+        return self.at_draws(self.thinned(most), names)
+
+    def at_draws(self, labels: Array, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Give the draws with these labels, of those of the variables that the fit has."""
+        found = {}
+        for name in self.description.inputs if names is None else names:
+            if name not in self:
+                continue
+            group = self._group_of(name)
+            at = group.indexes["draw"].get_indexer(labels)
+            values = group[name].values
+            if len(at) < values.shape[1] or len(self.chains) < len(values):
+                values = values[np.ix_(self.chains, at)]
+            found[name] = values.reshape(-1, *values.shape[2:])
+        return found
+
+    def at_random(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Give `count` different draws of the likelihood's inputs."""
+        if not 1 <= count <= self.n_joint:
+            raise ValueError(f"draws={count} must be from 1 to the fit's {self.n_joint} draws.")
+        per_chain = -(-count // len(self.chains))
+        labels = np.sort(rng.choice(self.person_group["draw"].values, per_chain, replace=False))
+        chosen = rng.choice(per_chain * len(self.chains), count, replace=False)
+        return {name: values[chosen] for name, values in self.at_draws(labels).items()}
 
     def arrangements(self, most: int | None = None) -> Array:
         """Give the mode of each draw of `joint`; the spike's draws have -1."""
         mode = self.stats["mode"].broadcast_like(self.stats["lp"]).transpose("chain", "draw")
         if "slab" in self.stats:
             mode = mode.where(self.stats["slab"].astype(bool), -1)
-        return (
-            mode.sel(chain=self._items["chain"], draw=self._thinned(most))
-            .values[self.chains]
-            .ravel()
-        )
-
-    def _joint_at(self, with_persons: Array, names: Iterable[str] = INPUT_DIMS) -> dict[str, Array]:
-        inputs = {}
-        for name in filter(self.__contains__, names):
-            group = self._items if name in self._items else self._persons
-            at = group.indexes["draw"].get_indexer(with_persons)
-            values = group[name].values
-            if len(at) < values.shape[1] or len(self.chains) < len(values):
-                values = values[np.ix_(self.chains, at)]
-            inputs[name] = values.reshape(-1, *values.shape[2:])
-        return inputs
-
-    def predictor(self, most: int | None = None) -> Predictor:
-        """Make a predictor from at most `most` draws."""
-        return Predictor(self.design, self.joint(most))
-
-    def sampled(self, count: int, rng: np.random.Generator) -> Predictor:
-        """Make a predictor from `count` different draws, taken at random."""
-        per_chain = -(-count // len(self.chains))
-        some = np.sort(rng.choice(self._persons["draw"].values, per_chain, replace=False))
-        chosen = rng.choice(per_chain * len(self.chains), count, replace=False)
-        return Predictor(self.design, {name: x[chosen] for name, x in self._joint_at(some).items()})
-
-    @cached_property
-    def placed_items(self) -> Array:
-        """The positions of the items that have a place on the map."""
-        return np.flatnonzero((self.data.item_notes == "").to_numpy())
-
-    @cached_property
-    def placed_persons(self) -> Array:
-        """The positions of the persons that have a place on the map."""
-        return np.flatnonzero((self.data.person_notes != "no answers").to_numpy())
-
-    def locate(self, kind: str, labels: Any) -> Array:
-        """Find items or persons by name or id."""
-        index = self.data.items if kind == "item" else self.data.persons
-        labels = pd.Index(labels).map(str)
-        found = index.map(str).get_indexer(labels)
-        if (found < 0).any():
-            raise ValueError(
-                f"This fit has no {kind} {listing(labels[found < 0])}; it has {listing(index)}."
-            )
-        return found
-
-    def column(self, kind: str, given: Any) -> pd.Series:
-        """Resolve a column of `item_info` or `person_info` by name, or align a Series with it."""
-        info = self.data.item_info if kind == "item" else self.data.person_info
-        if isinstance(given, str):
-            if given not in info:
-                raise ValueError(
-                    f"{kind}_info has no column {given!r}; it has {list(info.columns)}."
-                )
-            return info[given]
-        if isinstance(given, pd.Series | dict):
-            given = pd.Series(given)
-            return given.set_axis(info.index[self.locate(kind, given.index)]).reindex(info.index)
-        if len(given) != len(info):
-            raise ValueError(f"Got {len(given)} values for {len(info)} {kind}s; give one for each.")
-        return pd.Series(given, info.index)
-
-
-def affordable(cells: int, work: float, least: int = 100, most: int = 1000) -> int:
-    """Choose a number of draws so that draws times cells stays near `work`."""
-    return int(np.clip(work / max(cells, 1), least, most))
-
-
-def person_draws(idata: xr.DataTree, mode: int = 0) -> xr.Dataset:
-    """Return the draws of `theta` and `z`, wherever the fit keeps them.
-
-    Parameters
-    ----------
-    idata : DataTree
-    mode : int
-        The mode of the map to read, counted as in `modes`; 0 is the heaviest.
-
-    Returns
-    -------
-    xarray.Dataset
-    """
-    fit = Fit(idata, mode)
-    return fit._persons[[name for name in ("theta", "z") if name in fit]].isel(chain=fit.chains)
+        mode = mode.sel(chain=self._items["chain"], draw=self.thinned(most))
+        return mode.values[self.chains].ravel()

@@ -1,30 +1,44 @@
 """The standard analysis: a model with and without the map, and what the two show."""
 
 import json
-import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.core.aliases import FilePath
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import ConvergenceWarning, FitWarning
 from lsirm_pymc.inference.diagnosis import diagnose
 from lsirm_pymc.inference.evidence.axes import Gain, chosen_ndim, gains_by_axis
 from lsirm_pymc.inference.evidence.guessing import Guessing, weigh_guessing
 from lsirm_pymc.inference.fit import fit, make_settings, progress
-from lsirm_pymc.models.irt.factories import item_model
-from lsirm_pymc.models.irt.options import check_map, item_families
-from lsirm_pymc.results.by_person import obstacle
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.options import FitOptions
+from lsirm_pymc.models.irt.irt3pl import IRT3PL
+from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
+from lsirm_pymc.models.irt.model import ItemModel, ModelOptions
+from lsirm_pymc.models.irt.options import (
+    FamilyChoice,
+    TraitChoice,
+    can_be_guessed,
+    check_ndim,
+    item_families,
+)
+from lsirm_pymc.models.registry import baseline_of, item_model
+from lsirm_pymc.results.items.likelihood import predicts_persons
+from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.stats.compare.criteria import UNRELIABLE_SHARE, unreliable_share
+from lsirm_pymc.stats.compare.saved import SavedAnalysis
 from lsirm_pymc.workflows.checkpoints import Checkpoints
 from lsirm_pymc.workflows.comparison import compare
 
@@ -33,15 +47,58 @@ _FEWEST_DRAWS = 100  # for a comparison
 _FOLD_DRAWS = 250  # for each chain of a refit; a prediction needs far fewer than an interval
 
 
-def _cheaply(choose: Callable[..., Any], model_with: Any, seconds: float, sampling: Any) -> Any:
+@dataclass(frozen=True, eq=False)
+class _Models:
+    """The model that was asked for, and its relatives with other axes or with guessing."""
+
+    main: ItemModel
+    data: Responses
+    gamma: str | float
+    options: ModelOptions
+
+    def classical(self, guessing: bool) -> ItemModel:
+        """Give the model without a map."""
+        if not self.main.has_map:
+            return self.main
+        return IRT3PL if guessing else baseline_of(self.main)
+
+    def build(self, ndim: int, guessing: bool = False) -> pm.Model:
+        """Build the model with so many axes; 0 is the classical one."""
+        if not ndim:
+            return self.classical(guessing)(self.data, **self.options)
+        floors = "estimated" if guessing else None
+        return self.main(self.data, ndim=ndim, gamma=self.gamma, guessing=floors, **self.options)
+
+    @property
+    def guessing_may_rival_map(self) -> bool:
+        """Whether a verdict on the map must first rule out guessing."""
+        if not (self.main.has_map and self.main.has_slopes and self.gamma == "spike_slab"):
+            return False
+        return can_be_guessed(item_families(self.data, self.options["family"]))
+
+
+class _Clock:
+    """The time that an analysis has left."""
+
+    def __init__(self, max_time: float | None) -> None:
+        self._max_time = max_time
+        self._started = time.monotonic()
+
+    def share(self, share: float) -> float | None:
+        """Give a share of it in seconds; None if there is no limit."""
+        if not self._max_time:
+            return self._max_time
+        return max(1e-3, share * (self._max_time - time.monotonic() + self._started))
+
+
+def _cheaply[R](choose: Callable[[Settings], R], seconds: float | None, sampling: FitOptions) -> R:
     """Make a choice between models that rests on cheap fits."""
     settings, _ = make_settings(sampling.get("random_seed"), sampling.get("cores"))
     with progress(sampling.get("progressbar", True)) as bar:
-        timed = replace(settings, deadline=time.monotonic() + seconds, bar=bar)
-        return choose(model_with, timed)
+        return choose(replace(settings, deadline=time.monotonic() + (seconds or np.inf), bar=bar))
 
 
-def _by_loo(fits: Mapping[str, xr.DataTree], by: str) -> Any:
+def _by_loo(fits: Mapping[str, xr.DataTree], by: str) -> pd.DataFrame | None:
     """Compare by LOO; None if Pareto k is too high for that."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", FitWarning)
@@ -52,40 +109,66 @@ def _by_loo(fits: Mapping[str, xr.DataTree], by: str) -> Any:
             return None
 
 
-def _comparison(fits: Mapping[str, xr.DataTree], may_refit: bool, sampling: Any) -> dict[str, Any]:
+def _comparison(
+    fits: Mapping[str, xr.DataTree], may_refit: bool, sampling: FitOptions
+) -> SavedAnalysis:
     """Compare by the first that is reliable: LOO by cell, LOO by person, K-fold by cell."""
+
+    def saved(table: pd.DataFrame, ic: str, by: str) -> SavedAnalysis:
+        rows = table[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index")
+        return {"ic": ic, "by": by, "comparison": rows}
+
     main = next(iter(fits.values()))
-    table = None
-    how = {"ic": "loo", "by": "cell"}
     if unreliable_share(main) < 2 * UNRELIABLE_SHARE:
         table = _by_loo(fits, "cell")
-    if table is None and not obstacle(Fit(main, mode=None)):
+        if table is not None:
+            return saved(table, "loo", "cell")
+    if predicts_persons(ItemPosterior(main, mode=None)):
         table = _by_loo(fits, "person")
-        how = {"ic": "loo", "by": "person"}
-    if table is None and may_refit:
-        passed = ("tune", "chains", "cores", "random_seed", "progressbar")
-        options = {name: sampling[name] for name in passed if name in sampling}
-        draws = min(sampling.get("draws") or _FOLD_DRAWS, _FOLD_DRAWS)
-        table = compare(fits, "kfold", draws=draws, **options)
-        how = {"ic": "kfold", "by": "cell"}
-    if table is None:
+        if table is not None:
+            return saved(table, "loo", "person")
+    if not may_refit:
         return {}
-    return how | {"comparison": table[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index")}
+    passed = ("tune", "chains", "cores", "random_seed", "progressbar")
+    options = {name: value for name, value in sampling.items() if name in passed}
+    draws = min(sampling.get("draws") or _FOLD_DRAWS, _FOLD_DRAWS)
+    return saved(compare(fits, "kfold", by="cell", draws=draws, **options), "kfold", "cell")
+
+
+def _compared(
+    fits: Mapping[str, xr.DataTree], may_refit: bool, sampling: FitOptions
+) -> SavedAnalysis:
+    """Compare the fits, and remark on whatever stands in the way."""
+    remarks = [
+        f"The {name} fit in the comparison has not converged: {problems[0]}."
+        for name in list(fits)[1:]
+        if (problems := diagnose(fits[name]).problems)
+    ]
+    if any(idata["sample_stats/lp"].size < _FEWEST_DRAWS for idata in fits.values()):
+        remarks.append(f"The models are not compared: that takes {_FEWEST_DRAWS} draws.")
+        return {"remarks": remarks}
+    comparison = _comparison(fits, may_refit, sampling)
+    if not comparison:
+        remarks.append(
+            "The models are not compared, as LOO is unreliable on these draws. Allow more draws or "
+            'time, or use compare(fits, ic="kfold").'
+        )
+    return comparison | {"remarks": remarks}
 
 
 def analyse(
-    data: Responses,
+    data: AnswerTable,
     *,
     model: str | None = None,
-    family: Any = None,
+    family: FamilyChoice = None,
     ndim: int | str = "auto",
     gamma: str | float | None = None,
-    priors: Any = None,
-    traits: Any = None,
+    priors: Priors | str | None = None,
+    traits: TraitChoice = None,
     formula: str | None = None,
     max_time: float | None = None,
-    checkpoints: str | os.PathLike[str] | None = None,
-    **sampling: Any,
+    checkpoints: FilePath | None = None,
+    **sampling: Unpack[FitOptions],
 ) -> dict[str, xr.DataTree]:
     """Fit a model with and without the map, and compare them. This is what ``lsirm fit`` runs.
 
@@ -120,66 +203,43 @@ def analyse(
         Model name to fit. The first is the one to read, and carries the comparison for `report`.
         That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold.
     """
+    clock = _Clock(max_time)
     data = as_responses(data)
-    name = model or "lsirm2pl"
-    started = time.monotonic()
+    main = item_model(model or LSIRM2PL.name)
     approximate = sampling.get("method") == "approximate"
-    gamma = ("lognormal" if approximate else "spike_slab") if gamma is None else gamma
-    shared = {"family": family, "priors": priors, "traits": traits, "formula": formula}
-    has_map = name.startswith("lsirm")
-    plain_names = [name.replace("lsirm", "irt")]
+    if gamma is None:
+        gamma = "lognormal" if approximate else "spike_slab"
+    options = ModelOptions(family=family, priors=priors, traits=traits, formula=formula)
+    models = _Models(main, data, gamma, options)
+    n_axes = check_ndim(ndim) if main.has_map and ndim != "auto" else 0
+    asked = {"model": main.name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
+    steps = Checkpoints(checkpoints, data, {**asked, **options, **sampling})
+    saved: SavedAnalysis = {}
 
-    def model_with(axes: int, guessing: bool = False) -> pm.Model:
-        if not axes:
-            return item_model("irt3pl" if guessing else plain_names[-1])(data, **shared)
-        floor = "estimated" if guessing else None
-        return item_model(name)(data, ndim=axes, gamma=gamma, guessing=floor, **shared)
-
-    def time_left(share: float) -> float | None:
-        return max_time and max(1e-3, share * (max_time - time.monotonic() + started))
-
-    def fitted(axes: Any, guessing: bool, share: float) -> xr.DataTree:
-        return fit(model_with(axes, guessing), max_time=time_left(share), **sampling)
-
-    if has_map and ndim != "auto":
-        check_map(ndim, gamma, "distance")
-    options = {"model": name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
-    kept = Checkpoints(checkpoints, data, options | shared | sampling)
-    saved = dict[str, Any]()
     guessing = False
-    if name == "lsirm2pl" and gamma == "spike_slab" and "binary" in item_families(data, family):
-        weigh = partial(_cheaply, weigh_guessing, model_with, time_left(0.1) or np.inf, sampling)
-        saved["guessing"] = kept.value("guessing", weigh)
-        if guessing := Guessing(*saved["guessing"]).matters:
-            plain_names.insert(0, "irt3pl")
-    if has_map and ndim == "auto":
-        by_axes = partial(model_with, guessing=guessing)
-        gains = partial(_cheaply, gains_by_axis, by_axes, time_left(0.25) or np.inf, sampling)
-        saved["axes"] = kept.value("axes", gains)
-        ndim = chosen_ndim([Gain(*row) for row in saved["axes"]])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # each is told below, with its model's name
-        compared = has_map and not approximate
-        main = partial(fitted, ndim if has_map else 0, guessing, 0.75 if compared else 1)
-        fits = {name: kept.fit(name, main)}
-        for k, plain in enumerate(plain_names if compared else ()):
-            share = 1 / (len(plain_names) - k)
-            fits[plain] = kept.fit(plain, partial(fitted, 0, plain == "irt3pl", share))
-        enough = all(idata["sample_stats/lp"].size >= _FEWEST_DRAWS for idata in fits.values())
-        if compared and enough:
-            saved |= _comparison(fits, max_time is None, sampling)
+    if models.guessing_may_rival_map:
+        weigh = partial(_cheaply, partial(weigh_guessing, models.build), clock.share(0.1), sampling)
+        saved["guessing"] = Guessing(*steps.value("guessing", weigh))
+        guessing = saved["guessing"].matters
+    if main.has_map and ndim == "auto":
+        by_axis = partial(gains_by_axis, partial(models.build, guessing=guessing))
+        rows = steps.value("axes", partial(_cheaply, by_axis, clock.share(0.25), sampling))
+        saved["axes"] = [Gain(*row) for row in rows]
+        n_axes = chosen_ndim(saved["axes"])
 
-    saved["remarks"] = [
-        f"The {plain} fit in the comparison has not converged: {problems[0]}."
-        for plain in list(fits)[1:]
-        if (problems := diagnose(fits[plain]).problems)
-    ]
-    if compared and not enough:
-        saved["remarks"].append(f"The models are not compared: that takes {_FEWEST_DRAWS} draws.")
-    elif compared and "comparison" not in saved:
-        saved["remarks"].append(
-            "The models are not compared, as LOO is unreliable on these draws. Allow more draws or "
-            'time, or use compare(fits, ic="kfold").'
+    def fitted(name: str, ndim: int, guessing: bool, share: float) -> xr.DataTree:
+        return steps.fit(
+            name, lambda: fit(models.build(ndim, guessing), max_time=clock.share(share), **sampling)
         )
-    fits[name]["lsirm/analysis"] = xr.DataArray(np.array(json.dumps(saved), object))
+
+    compared = main.has_map and not approximate
+    with warnings.catch_warnings(action="ignore", category=FitWarning):  # each becomes a remark
+        fits = {main.name: fitted(main.name, n_axes, guessing, 0.75 if compared else 1)}
+        if compared and guessing:
+            fits[IRT3PL.name] = fitted(IRT3PL.name, 0, guessing=True, share=0.5)
+        if compared:
+            baseline = baseline_of(main).name
+            fits[baseline] = fitted(baseline, 0, guessing=False, share=1)
+            saved |= _compared(fits, max_time is None, sampling)
+    fits[main.name]["lsirm/analysis"] = xr.DataArray(np.array(json.dumps(saved), object))
     return fits

@@ -1,41 +1,27 @@
 """Keeping the finished steps of an analysis on disk, so that a killed one can go on from them."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Mapping
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from lsirm_pymc.core.aliases import FilePath
 from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.reports.writing import write_whole
 from lsirm_pymc.results.layout import write_responses
 
 _OF_NO_EFFECT = ("cores", "progressbar")
 _STEP = re.compile(r"\w+-[0-9a-f]{16}\.(nc|json)(\.partial)?")
 
 
-def as_key(value: Any) -> str:
+def as_key(value: object) -> str:
     """Write any option's value as text that differs if the value does."""
     return value.to_csv() if isinstance(value, pd.DataFrame | pd.Series) else repr(value)
-
-
-def write_whole(path: Path, content: Any) -> None:
-    """Write bytes under another name first, so that the file is whole or absent."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        partial.write_bytes(content)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise OSError(
-            f"{path} cannot be written ({error.strerror}): it takes {len(content) / 1e6:,.1f} MB. "
-            "Free some space, or choose another folder."
-        ) from error
-    os.replace(partial, path)
 
 
 def save_fit(idata: xr.DataTree, path: Path) -> None:
@@ -54,7 +40,7 @@ class Checkpoints:
     """The steps of one analysis, which its data and options name. With no folder, none are kept."""
 
     def __init__(
-        self, folder: str | os.PathLike[str] | None, data: Responses, options: Mapping[str, Any]
+        self, folder: FilePath | None, data: Responses, options: Mapping[str, object]
     ) -> None:
         self._folder = None if folder is None else Path(folder)
         if self._folder is None:
@@ -76,11 +62,12 @@ class Checkpoints:
         path = self._folder / f"{name}-{self._key}.nc"
         if path.exists():
             return xr.load_datatree(path, engine="h5netcdf")
-        save_fit(idata := make(), path)
+        idata = make()
+        save_fit(idata, path)
         return idata
 
-    def value(self, name: str, make: Callable[[], Any]) -> Any:
-        """Do the same for something that JSON can hold."""
+    def value[T](self, name: str, make: Callable[[], T]) -> T:
+        """Do the same for something that JSON can hold. A tuple comes back as a list."""
         if self._folder is None:
             return make()
         path = self._folder / f"{name}-{self._key}.json"

@@ -1,8 +1,8 @@
 """Comparing fits to the same data by how well they predict it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Unpack
 
 import arviz_stats
 import numpy as np
@@ -10,36 +10,23 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.utils import ELPDData
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
 from lsirm_pymc.inference.fit import fit
-from lsirm_pymc.models.irt.factories import item_model
-from lsirm_pymc.results.by_person import check_by
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.inference.options import TimedFitOptions
+from lsirm_pymc.models.irt.model import ModelOptions
+from lsirm_pymc.models.irt.options import FamilyChoice, TraitChoice
+from lsirm_pymc.models.registry import baseline_of, item_model
+from lsirm_pymc.results.fit import Fit, check_by
+from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.criteria import loo, waic
-from lsirm_pymc.workflows.refits import kfold
+from lsirm_pymc.workflows.kfold import kfold
 
 _SLIGHT = 4.0  # a difference in elpd that means nothing, whatever its standard error
-_CRITERIA: dict[str, Any] = {"loo": loo, "waic": waic, "kfold": kfold}
-
-
-def _cells(idata: xr.DataTree) -> pd.DataFrame:
-    """List a fit's cells, sorted by name, each indexed by its place in the fit."""
-    design = Fit(idata, mode=None).exact("compare").design
-    data = design.data
-    columns = {
-        "item": pd.Categorical(data.items).take(design.item),
-        "person": pd.Categorical(data.persons.map(str)).take(design.person),
-        "value": data.value[design.in_data],
-        "discrete": design.discrete[design.item],
-    }
-    return pd.DataFrame(columns).sort_values(["item", "person"])
-
-
-def _persons_by_name(idata: xr.DataTree) -> np.ndarray:
-    """Give the order, by id, of the persons who gave an answer."""
-    design = Fit(idata, mode=None).design
-    return design.data.persons[np.unique(design.person)].map(str).argsort()
+_CRITERIA: dict[str, Callable[..., ELPDData]] = {"loo": loo, "waic": waic, "kfold": kfold}
 
 
 def ranking(results: Mapping[str, ELPDData]) -> pd.DataFrame:
@@ -50,33 +37,50 @@ def ranking(results: Mapping[str, ELPDData]) -> pd.DataFrame:
     return arviz_stats.compare(lifted, round_to="none")
 
 
-def _check_alike(names: tuple[str, str], first: pd.DataFrame, other: pd.DataFrame) -> None:
-    def differ(column: str) -> np.ndarray:
+def _check_alike(pair: str, noun: str, first: pd.DataFrame, other: pd.DataFrame) -> None:
+    """Refuse two lists of observations, sorted by their ids, that cannot be compared."""
+
+    def differ(column: str) -> Array:
         return np.asarray(first[column]) != np.asarray(other[column])
 
-    pair = f"{names[0]!r} and {names[1]!r}"
-    if len(first) != len(other) or differ("item").any() or differ("person").any():
+    if len(first) != len(other) or differ("first").any() or differ("second").any():
         raise DataError(
-            f"{pair} were fitted to different cells ({len(first):,} and {len(other):,}). Fit both "
-            "to the same persons and items."
+            f"{pair} were fitted to different {noun}s ({len(first):,} and {len(other):,}). Fit "
+            "both to the same data."
         )
     if (changed := differ("value")).any():
-        cell = first.iloc[changed.argmax()]
+        example = first.iloc[changed.argmax()]
         raise DataError(
-            f"{pair} were fitted to different data: {changed.sum():,} answers differ, such as that "
-            f"of person {cell['person']} to {cell['item']}. Read the data once and use it for both."
+            f"{pair} were fitted to different data: {changed.sum():,} {noun}s differ, such as that "
+            f"of {example['first']} and {example['second']}. Read the data once and use it for "
+            "both."
         )
     if (mixed := differ("discrete")).any():
         raise DataError(
-            f"One of {pair} gives {first['item'].iloc[mixed.argmax()]} a density and the other a "
+            f"One of {pair} gives {first['first'].iloc[mixed.argmax()]} a density and the other a "
             "probability, and these cannot be compared. Make it discrete or continuous in both."
         )
 
 
+def _check_comparable(fits: Mapping[str, Fit]) -> None:
+    observations = {
+        name: one.observations().sort_values(["first", "second"]) for name, one in fits.items()
+    }
+    first, *others = fits
+    for name in others:
+        pair = f"{first!r} and {name!r}"
+        if fits[name].observation != fits[first].observation:
+            raise DataError(
+                f"One of {pair} predicts ties and the other answers. To compare a joint model on "
+                "its answers, pass lp.response_part(fit)."
+            )
+        _check_alike(pair, fits[first].observation, observations[first], observations[name])
+
+
 def compare(
-    fits: Mapping[str, xr.DataTree], ic: str = "loo", *, by: str = "cell", **options: Any
+    fits: Mapping[str, xr.DataTree], ic: str = "loo", *, by: str = "cell", **options: object
 ) -> pd.DataFrame:
-    """Rank fits to the same responses by their expected log predictive density.
+    """Rank fits to the same answers or ties by their expected log predictive density.
 
     Parameters
     ----------
@@ -84,8 +88,8 @@ def compare(
         Name to fit.
     ic : {"loo", "waic", "kfold"}
     by : {"cell", "person"}
-        What is predicted: an answer from the same person's others, or a new person's whole row.
-        WAIC is by cell only.
+        What is predicted: an answer or tie from all the others, or a new person's whole row of
+        answers. WAIC is by cell only.
     **options
         Passed to `loo`, `waic` or `kfold`.
 
@@ -100,6 +104,10 @@ def compare(
     DataError
         If the fits differ in their cells or answers, or one has a density where another has a
         probability.
+
+    Examples
+    --------
+    >>> lp.compare({"2PL": lp.fit(lp.irt2pl(data)), "LSIRM": lp.fit(lp.lsirm2pl(data))})
     """
     if ic not in _CRITERIA:
         raise ValueError(f"ic={ic!r} is unknown. Choose from {list(_CRITERIA)}.")
@@ -109,15 +117,12 @@ def compare(
         if ic == "waic":
             raise ValueError('WAIC is by cell only. With by="person", choose ic="loo" or "kfold".')
         options["by"] = by
-    cells = {name: _cells(idata) for name, idata in fits.items()}
-    first = next(iter(fits))
-    for name in fits:
-        _check_alike((first, name), cells[first], cells[name])
+    opened = {name: open_fit(idata, mode=None).exact("compare") for name, idata in fits.items()}
+    _check_comparable(opened)
     results = {}
     for name, idata in fits.items():
         result = _CRITERIA[ic](idata, **options)
-        order = cells[name].index.to_numpy() if by == "cell" else _persons_by_name(idata)
-        results[name] = replace(result, elpd_i=result.elpd_i[order])
+        results[name] = replace(result, elpd_i=result.elpd_i[opened[name].units_in_order(by)])
     return ranking(results)
 
 
@@ -138,16 +143,16 @@ class Dimensions:
 
 
 def compare_dimensions(
-    data: Any,
+    data: AnswerTable,
     ndims: Sequence[int] = (0, 1, 2, 3),
     *,
     model: str = "lsirm2pl",
-    family: Any = None,
-    priors: Any = None,
-    traits: Any = None,
+    family: FamilyChoice = None,
+    priors: Priors | str | None = None,
+    traits: TraitChoice = None,
     formula: str | None = None,
     ic: str = "loo",
-    **sampling: Any,
+    **sampling: Unpack[TimedFitOptions],
 ) -> Dimensions:
     """Fit a model with maps of several dimensions, and compare them.
 
@@ -156,7 +161,8 @@ def compare_dimensions(
     data : Responses, DataFrame or array
     ndims : sequence of int
         0 is the model without a map.
-    model : {"lsirm2pl", "lsirm1pl"}
+    model : str
+        A key of `zoo`, for an item response model with a map.
     family, priors, traits, formula
         As for the model's factory.
     ic : {"loo", "waic", "kfold"}
@@ -167,20 +173,19 @@ def compare_dimensions(
     -------
     Dimensions
     """
-    if model not in ("lsirm1pl", "lsirm2pl"):
+    with_map = item_model(model)
+    if not with_map.has_map:
         raise ValueError(f"model={model!r} has no map. Choose 'lsirm1pl' or 'lsirm2pl'.")
     data = as_responses(data)
-    options = {"family": family, "priors": priors, "traits": traits, "formula": formula}
-    plain = item_model(model.replace("lsirm", "irt"))
+    options = ModelOptions(family=family, priors=priors, traits=traits, formula=formula)
     models = {
-        n: item_model(model)(data, ndim=n, **options) if n else plain(data, **options)
-        for n in ndims
+        ndim: with_map(data, ndim=ndim, **options)
+        if ndim
+        else baseline_of(with_map)(data, **options)
+        for ndim in ndims
     }
     fits = {ndim: fit(built, **sampling) for ndim, built in models.items()}
     table = compare({str(ndim): idata for ndim, idata in fits.items()}, ic)
     table = table.set_axis(table.index.astype(int).rename("ndim"))
-    return Dimensions(
-        table,
-        fits,
-        int(table.index[-table["elpd_diff"] <= np.maximum(2 * table["dse"], _SLIGHT)].min()),
-    )
+    near_the_best = -table["elpd_diff"] <= np.maximum(2 * table["dse"], _SLIGHT)
+    return Dimensions(table, fits, int(table.index[near_the_best].min()))

@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.data.responses import Responses
-from lsirm_pymc.models.irt.options import item_families
+from lsirm_pymc.families import family_named
+from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
+from lsirm_pymc.models.irt.options import FamilyChoice, item_families
+from lsirm_pymc.models.registry import item_model
 from lsirm_pymc.plots.maps import plot_map
 from lsirm_pymc.reports.page import clusters_if_any, render
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.stats.maps.clusters import Clusters
 from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
 from lsirm_pymc.workflows.checkpoints import remove_checkpoints, save_fit
 from lsirm_pymc.workflows.replacing import UNFINISHED, replace_all
@@ -20,7 +23,7 @@ from lsirm_pymc.workflows.replacing import UNFINISHED, replace_all
 FILES = ("fit.nc", "items.csv", "persons.csv", "thresholds.csv", "map.png", "report.html")
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if risky else value
@@ -32,29 +35,32 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     table.to_csv(path, index=False, encoding="utf-8-sig", float_format="%.10g")
 
 
-def files_of(data: Responses, model: str | None, family: Any) -> list[str]:
+def files_of(data: Responses, model: str | None, family: FamilyChoice) -> list[str]:
     """Name the files that an analysis will write."""
-    has_thresholds = {"graded", "partial_credit"} & set(item_families(data, family))
-    absent = {"thresholds.csv": not has_thresholds, "map.png": (model or "").startswith("irt")}
-    return [name for name in FILES if not absent.get(name)]
+    files = list(FILES)
+    if not item_model(model or LSIRM2PL.name).has_map:
+        files.remove("map.png")
+    if not any(family_named(name).has_thresholds for name in item_families(data, family)):
+        files.remove("thresholds.csv")
+    return files
 
 
 def _write_all(idata: xr.DataTree, folder: Path) -> None:
-    fit = Fit(idata)
+    fit = ItemFit(idata)
     items = item_table(idata)
     clusters = clusters_if_any(idata)
-    labels = None if isinstance(clusters, str) else clusters.labels.astype("Int64")
-    write_table(
-        items if labels is None else items.rename(columns={"cluster": "cluster_info"}).join(labels),
-        folder / "items.csv",
-    )
+    with_clusters = items
+    color = None
+    if isinstance(clusters, Clusters):
+        labels = clusters.labels.astype("Int64")
+        with_clusters = items.rename(columns={"cluster": "cluster_info"}).join(labels)
+        color = labels if labels.max() > 1 else None
+    write_table(with_clusters, folder / "items.csv")
     write_table(person_table(idata), folder / "persons.csv")
-    if "threshold" in fit:
+    if len(fit.design.cut_item):
         write_table(threshold_table(idata), folder / "thresholds.csv")
-    if fit.description.ndim:
-        plot_map(idata, color=None if labels is None or labels.max() == 1 else labels).savefig(
-            folder / "map.png", dpi=150
-        )
+    if fit.has_map:
+        plot_map(idata, color=color).savefig(folder / "map.png", dpi=150)
     (folder / "report.html").write_text(render(idata, clusters, items), encoding="utf-8")
 
 
@@ -63,7 +69,8 @@ def write_results(idata: xr.DataTree, folder: Path, inputs: Iterable[Path] = ())
 
     If anything fails, earlier results stay as they were, and the new fit is kept beside them.
     """
-    (staging := folder / UNFINISHED).mkdir(exist_ok=True)
+    staging = folder / UNFINISHED
+    staging.mkdir(exist_ok=True)
     try:
         for name in FILES:
             (staging / name).unlink(missing_ok=True)

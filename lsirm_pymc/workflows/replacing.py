@@ -11,7 +11,7 @@ from hashlib import file_digest
 from pathlib import Path
 
 from lsirm_pymc.errors import DataError, listing
-from lsirm_pymc.workflows.checkpoints import write_whole
+from lsirm_pymc.reports.writing import write_whole
 
 LEDGER = ".lsirm.json"  # the digests of what was written into a folder, by name
 UNFINISHED = "unfinished-lsirm"  # the folder, within that, of a run that has not ended
@@ -130,7 +130,8 @@ def replace_all(
     read = {source.resolve() for source in inputs}
     outdated = [name for name in outdated if (folder / name).resolve() not in read]
     old = _refuse_foreign(folder, names) + _ours(folder, set(outdated) - set(names))
-    (earlier := staging / "earlier").mkdir(exist_ok=True)
+    earlier = staging / "earlier"
+    earlier.mkdir(exist_ok=True)
     ledger = _ledger(folder)
     with _uninterrupted():
         # It vouches for both, in case the process is killed halfway.

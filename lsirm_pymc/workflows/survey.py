@@ -2,40 +2,41 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from hashlib import file_digest, sha256
 from importlib.metadata import version
 from inspect import signature
 from itertools import batched
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
+from lsirm_pymc.core.aliases import FilePath
+from lsirm_pymc.core.priors import resolve_priors
 from lsirm_pymc.data.files import read_table
 from lsirm_pymc.data.keys import KeyFile, is_key_file
 from lsirm_pymc.data.tables import read_responses, responses
 from lsirm_pymc.errors import DataError
 from lsirm_pymc.inference.fit import fit
-from lsirm_pymc.models.irt.factories import item_model
-from lsirm_pymc.models.irt.options import check_map
+from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
+from lsirm_pymc.models.irt.options import check_gamma, check_ndim
+from lsirm_pymc.models.registry import WithExtensions, item_model
 from lsirm_pymc.plots.panel import PER_PAGE, plot_panel
-from lsirm_pymc.priors import resolve_priors
-from lsirm_pymc.workers import as_finished
+from lsirm_pymc.reports.writing import write_whole
+from lsirm_pymc.workers import Scheduler, as_finished
 from lsirm_pymc.workflows.analyse import analyse
-from lsirm_pymc.workflows.checkpoints import as_key, write_whole
+from lsirm_pymc.workflows.checkpoints import as_key
 from lsirm_pymc.workflows.folder import write_table
 from lsirm_pymc.workflows.replacing import prepare, replace_all
-from lsirm_pymc.workflows.survey_row import COLUMNS, survey_table
+from lsirm_pymc.workflows.survey_row import COLUMNS, Options, TableResult, survey_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".sav", ".dta", ".parquet")
-_LOST = {
-    "row": {"problem": "Its workers kept dying, perhaps for memory."},
-    "items": None,
-    "final": False,
-}
+
+
+def _failed(problem: str) -> TableResult:
+    return {"row": {"problem": problem}, "items": None, "final": False}
 
 
 def _files(folder: Path, out: Path) -> list[Path]:
@@ -49,37 +50,39 @@ def _files(folder: Path, out: Path) -> list[Path]:
     return paths
 
 
-def _split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _taken_by(options: Options, *functions: Callable[..., object]) -> dict[str, object]:
+    """Choose the options that these functions take after their first argument."""
+    names = [name for function in functions for name in list(signature(function).parameters)[1:]]
+    return {name: options[name] for name in names if name in options}
+
+
+def _split(options: Options) -> tuple[dict[str, object], dict[str, object]]:
     """Sort options into those of reading and of fitting, and refuse what would fail every table."""
-    reading, fitting = (
-        {
-            name: options[name]
-            for f in pair
-            for name in list(signature(f).parameters)[1:]
-            if name in options
-        }
-        for pair in ((responses, read_responses), (analyse, fit))
-    )
+    reading = _taken_by(options, responses, read_responses)
+    fitting = _taken_by(options, analyse, fit)
     if unknown := sorted(set(options) - {*reading, *fitting}):
         raise TypeError(
             f"survey has no option {unknown}. It takes those of responses, analyse and fit."
         )
-    item_model(fitting.get("model") or "lsirm2pl")
+    fitting["model"] = item_model(str(fitting.get("model") or LSIRM2PL.name)).name
     resolve_priors(fitting.get("priors"))
-    ndim = fitting.get("ndim", "auto")
-    check_map(2 if ndim == "auto" else ndim, fitting.get("gamma") or "lognormal")
+    if fitting.get("ndim", "auto") != "auto":
+        check_ndim(fitting["ndim"])
+    check_gamma(fitting.get("gamma") or "lognormal")
     return reading, fitting
 
 
-def _contents(reading: Mapping[str, Any]) -> dict[str, Any]:
+def _contents(reading: Options) -> dict[str, object]:
     """Read the files that options name, since workers may have no access to them."""
-    tables = {
-        name: read_table(value)
-        for name, value in reading.items()
-        if name in ("person_info", "item_info") and isinstance(value, str | os.PathLike)
-    }
-    key = {"key": KeyFile.read(reading["key"])} if is_key_file(reading.get("key")) else {}
-    return {**reading, **tables, **key}
+    contents = dict(reading)
+    for name, value in reading.items():
+        if not isinstance(value, str | os.PathLike):
+            continue
+        if name in ("person_info", "item_info"):
+            contents[name] = read_table(value)
+        elif name == "key" and is_key_file(value):
+            contents[name] = KeyFile.read(value)
+    return contents
 
 
 def _pages(count: int) -> list[str]:
@@ -88,7 +91,7 @@ def _pages(count: int) -> list[str]:
     return ["maps.png", *further]
 
 
-def _saved(path: Path, key: str) -> dict[str, Any] | None:
+def _saved(path: Path, key: str) -> TableResult | None:
     try:
         saved = json.loads(path.read_text("utf-8"))
     except (OSError, ValueError):
@@ -96,7 +99,7 @@ def _saved(path: Path, key: str) -> dict[str, Any] | None:
     return saved if saved.get("key") == key and saved["final"] else None
 
 
-def _write(results: Mapping[str, dict[str, Any]], out: Path, inputs: list[Path]) -> pd.DataFrame:
+def _write(results: Mapping[str, TableResult], out: Path, inputs: list[Path]) -> pd.DataFrame:
     rows = pd.DataFrame(
         [one["row"] for one in results.values()], pd.Index(results, name="table"), COLUMNS
     )
@@ -120,15 +123,15 @@ def _write(results: Mapping[str, dict[str, Any]], out: Path, inputs: list[Path])
 
 
 def survey(
-    folder: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    folder: FilePath,
+    out: FilePath,
     *,
     groups: str | None = None,
     random_seed: int = 0,
     cores: int | None = None,
-    scheduler: Any = None,
+    scheduler: Scheduler = None,
     progressbar: bool = True,
-    **options: Any,
+    **options: object,
 ) -> pd.DataFrame:
     """Analyse every table in a folder, and write one row for each and a panel of maps.
 
@@ -161,37 +164,36 @@ def survey(
     inputs = [Path(x) for x in reading.values() if isinstance(x, str | Path) and os.path.isfile(x)]
     reading = _contents(reading)
     prepare(out, ["survey.csv", "items.csv", *_pages(len(paths))], inputs)
-    fitting |= {"model": fitting.get("model") or "lsirm2pl", "random_seed": int(random_seed)}
+    fitting["random_seed"] = int(random_seed)
     settings = json.dumps(
         [version("lsirm_pymc"), groups, sorted(reading.items()), sorted(fitting.items())],
         default=as_key,
     )
     (out / "tables").mkdir(parents=True, exist_ok=True)
 
-    results = dict[str, Any]()
+    results: dict[str, TableResult] = {}
     todo = []
     for path in paths:
         try:
             with path.open("rb") as file:
                 key = file_digest(file, lambda: sha256(settings.encode())).hexdigest()
         except OSError as error:
-            results[path.name] = _LOST | {
-                "row": {"problem": f"It cannot be opened: {error.strerror}."}
-            }
+            results[path.name] = _failed(f"It cannot be opened: {error.strerror}.")
             continue
-        results[path.name] = _saved(out / "tables" / f"{path.name}.json", key)
-        todo += [(path, key)] * (results[path.name] is None)
+        saved = _saved(out / "tables" / f"{path.name}.json", key)
+        results[path.name] = saved or _failed("It has not been analysed.")
+        if saved is None:
+            todo.append((path, key))
 
-    def tasks() -> Iterator[tuple[Any, ...]]:
-        return ((path.name, path.read_bytes(), reading, groups, fitting) for path, _ in todo)
-
-    finished = as_finished(survey_table, tasks(), cores, scheduler, _LOST)
+    tasks = ((path.name, path.read_bytes(), reading, groups, fitting) for path, _ in todo)
+    if_lost = _failed("Its workers kept dying, perhaps for memory.")
+    finished = as_finished(WithExtensions(survey_table), tasks, cores, scheduler, if_lost)
     done = len(paths) - len(todo)
     for number, result in tqdm(
         finished, "Tables", len(paths), initial=done, disable=not progressbar
     ):
         path, key = todo[number]
         results[path.name] = result
-        text = json.dumps(result | {"key": key})
+        text = json.dumps({**result, "key": key})
         write_whole(out / "tables" / f"{path.name}.json", text.encode())
     return _write(results, out, inputs)

@@ -6,14 +6,18 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Json
 from lsirm_pymc.data.tables import read_responses
+from lsirm_pymc.errors import MemoryLimitError
 from lsirm_pymc.inference.diagnosis import diagnose
-from lsirm_pymc.results.posterior import Fit, interval
+from lsirm_pymc.models.registry import item_model
+from lsirm_pymc.results.intervals import interval
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import MOST_ITEMS, q3
 from lsirm_pymc.stats.compare.findings import findings
 from lsirm_pymc.stats.tables.parameters import item_table
@@ -27,6 +31,18 @@ COLUMNS = (
 )  # fmt: skip
 
 
+type Row = dict[str, object]
+type Options = Mapping[str, object]
+
+
+class TableResult(TypedDict):
+    """A table's row, and its items as pandas splits them. Not `final` if a retry might help."""
+
+    row: Row
+    items: dict[str, Json] | None
+    final: bool
+
+
 def _group_column(info: pd.DataFrame, wanted: str | None) -> str | None:
     """Find the column that groups the items: the one asked for, or the first that could."""
     if wanted is not None:
@@ -36,44 +52,44 @@ def _group_column(info: pd.DataFrame, wanted: str | None) -> str | None:
 
 
 def _fill(
-    row: dict[str, Any],
+    row: Row,
     path: Path,
-    reading: Mapping[str, Any],
+    reading: Options,
     groups: str | None,
-    options: Mapping[str, Any],
+    options: Options,
 ) -> pd.DataFrame:
     """Analyse a file, filling in its row as facts become known. Return its items."""
-    data = read_responses(path, **reading)
+    data = read_responses(path, **reading)  # type: ignore[arg-type]
     row |= dict(zip(("persons", "items"), data.shape, strict=True))
     row |= {
         "answers": len(data.value),
         "missing": data.missing_share,
         "notes": " ".join(data.notes),
     }
-    fits = analyse(data, cores=1, progressbar=False, **options)
+    fits = analyse(data, cores=1, progressbar=False, **options)  # type: ignore[arg-type]
     name, idata = next(iter(fits.items()))
-    fit = Fit(idata)
+    fit = ItemFit(idata)
     found = findings(idata)
     diagnosis = diagnose(idata)
     row |= {
-        "format": ", ".join(Counter(fit.description.families)),
+        "format": ", ".join(Counter(fit.form.families)),
         "model": name,
-        "ndim": fit.description.ndim,
-        "posterior": fit.record["method"],
+        "ndim": fit.form.ndim,
+        "posterior": fit.record.method,
         "converged": diagnosis.ok,
         "max_rhat": diagnosis.max_rhat,
         "min_ess": diagnosis.min_ess,
         "modes": fit.n_modes,
         "verdict": "approximate" if fit.approximate else "",
     }
-    if fit.description.ndim:
+    if fit.form.ndim:
         row |= {key: float(x) for key, x in interval(fit["gamma"], "gamma").items()}
     if found.evidence:
         row |= {
             "verdict": found.evidence.verdict,
             "log_bayes_factor": found.evidence.log_bayes_factor,
         }
-    baseline = next((other for other in fits if other.startswith("irt")), None)
+    baseline = next((other for other in fits if not item_model(other).has_map), None)
     if found.comparison is not None:
         pair = found.comparison.loc[[name, baseline]]
         row |= {"loo_gain": -np.diff(pair["elpd"]).item(), "loo_gain_se": pair["its SE"].max()}
@@ -90,20 +106,21 @@ def _fill(
     return pd.DataFrame(first, items.index).join(items.drop(columns=list(first), errors="ignore"))
 
 
-def survey_table(name: str, content: bytes, *arguments: Any) -> dict[str, Any]:
-    """Give a table's row and items as plain data. `final` is False if trying again might help."""
-    row: dict[str, Any] = {}
-    items = None
-    final = True
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the row tells of notes and convergence
-        (path := Path(folder) / name).write_bytes(content)
+def survey_table(
+    name: str, content: bytes, reading: Options, groups: str | None, options: Options
+) -> TableResult:
+    """Analyse one table. A failure becomes the row's problem."""
+    row: Row = {}
+    # The row tells of notes and convergence.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path = Path(folder) / name
+        path.write_bytes(content)
         try:
-            table = _fill(row, path, *arguments).reset_index()
-            items = json.loads(table.to_json(orient="split", index=False, default_handler=str))
+            items = _fill(row, path, reading, groups, options).reset_index()
+            as_text = items.to_json(orient="split", index=False, default_handler=str)
         except Exception as error:
-            final = isinstance(error, ValueError) and "memory" not in str(error)
-            row["problem"] = f"{'' if final else type(error).__name__ + ': '}{error}".replace(
-                str(path), name
-            )
-    return {"row": row, "items": items, "final": final}
+            final = isinstance(error, ValueError) and not isinstance(error, MemoryLimitError)
+            problem = str(error) if final else f"{type(error).__name__}: {error}"
+            row["problem"] = problem.replace(str(path), name)
+            return {"row": row, "items": None, "final": final}
+    return {"row": row, "items": json.loads(as_text), "final": True}

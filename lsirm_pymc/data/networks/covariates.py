@@ -1,18 +1,20 @@
 """Covariates of pairs of persons."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.networks.network import Network, locate
 from lsirm_pymc.errors import DataError, listing
 
-type Array = np.ndarray
+type PairCovariates = (
+    str | Sequence[str] | Mapping[str, str | Array | pd.DataFrame | Network] | None
+)
 
-_FORMS: dict[str, Any] = {
+_FORMS: dict[str, Callable[[Array, Array], Array]] = {
     "same": lambda a, b: a == b,
     "difference": lambda a, b: np.abs(a - b),
     "sum": np.add,
@@ -39,7 +41,7 @@ def _from_column(network: Network, text: str) -> Array:
     return _FORMS[form](values[:, None], values) + 0 * np.add.outer(values, values)
 
 
-def _from_matrix(network: Network, name: str, given: Any) -> Array:
+def _from_matrix(network: Network, name: str, given: Array | pd.DataFrame | Network) -> Array:
     given = given.to_frame() if isinstance(given, Network) else given
     n = len(network.persons)
     if np.shape(given) != (n, n):
@@ -57,7 +59,7 @@ def _from_matrix(network: Network, name: str, given: Any) -> Array:
     return np.array(given, float)
 
 
-def pair_covariates(network: Network, covariates: Any) -> dict[str, Array]:
+def pair_covariates(network: Network, covariates: PairCovariates) -> dict[str, Array]:
     """Make each covariate a table of persons by persons."""
     if isinstance(covariates, Mapping):
         tables = {

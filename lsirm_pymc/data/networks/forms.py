@@ -2,18 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array, FilePath, Labels
 from lsirm_pymc.data.answers import descriptive, parse
-from lsirm_pymc.data.files import FilePath, has_names, named, read_grid, read_table
+from lsirm_pymc.data.files import has_names, named, read_grid, read_table
 from lsirm_pymc.data.ids import as_labels, as_text, is_positional, shape_of
 from lsirm_pymc.data.networks.network import locate
 from lsirm_pymc.errors import DataError, listing
-
-type Array = np.ndarray
 
 _TIES = (0.0, 1.0, None)
 _ENDS = {"from", "to", "source", "target", "sender", "receiver", "ego", "alter"}
@@ -83,7 +82,7 @@ def _one_stem(names: list[str]) -> bool:
     return stems[0] in stems[2:]
 
 
-def read_network_table(path: FilePath, header: bool | None, persons: Any) -> pd.DataFrame:
+def read_network_table(path: FilePath, header: bool | None, persons: Labels | None) -> pd.DataFrame:
     """Read a file of ties, with or without a header. Ids stay as they were spelled."""
     if has_names(path):
         return read_table(path)

@@ -1,13 +1,14 @@
 """`network`: from an adjacency matrix, an edge list or a NetworkX graph to a `Network`."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from lsirm_pymc.core.aliases import Array, Cell, InfoTable, Labels
 from lsirm_pymc.data.ids import as_labels, case_notes, is_positional
 from lsirm_pymc.data.joins import joined
 from lsirm_pymc.data.networks.forms import (
@@ -17,27 +18,26 @@ from lsirm_pymc.data.networks.forms import (
     is_edge_list,
     read_network_table,
 )
-from lsirm_pymc.data.networks.network import Network, locate
+from lsirm_pymc.data.networks.network import Graph, Network, NetworkSource, locate
+from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
-
-type Array = np.ndarray
 
 FEWEST_PERSONS = 4
 MOST_PERSONS = 3000
 
 
-def _from_edges(edges: Edges, persons: Any) -> tuple[pd.Index, Array]:
-    if persons is None:
+def _from_edges(edges: Edges, everyone: Labels | None) -> tuple[pd.Index, Array]:
+    if everyone is None:
         listed = pd.Index(edges.ends.to_numpy().ravel(), name="the edge list")
-        persons = pd.unique(as_labels(listed, "id"))
-    persons = as_labels(pd.Index(persons), "id")
+        everyone = pd.unique(as_labels(listed, "id"))
+    persons = as_labels(pd.Index(everyone), "id")
     _check_persons(persons)
     a, b = (
         locate(persons, edges.ends.iloc[:, k], "the edge list", "Add them, or correct the ids.")
         for k in (0, 1)
     )
-    ties = np.zeros((len(persons),) * 2)
+    ties = np.zeros((len(persons), len(persons)))
     ties[a, b] = edges.ties
     if (torn := (ties[a, b] != edges.ties) & ~np.isnan(edges.ties)).any():
         raise DataError(
@@ -85,12 +85,12 @@ def _settle_direction(persons: pd.Index, ties: Array, directed: bool | None) -> 
 
 
 def network(
-    source: Any,
+    source: NetworkSource,
     *,
     directed: bool | None = None,
-    persons: Any = None,
-    missing: Any = (),
-    person_info: Any = None,
+    persons: Labels | None = None,
+    missing: Iterable[Sequence[Cell]] = (),
+    person_info: InfoTable = None,
     header: bool | None = None,
 ) -> Network:
     """Turn an adjacency matrix, an edge list or a NetworkX graph into a `Network`.
@@ -117,18 +117,21 @@ def network(
     """
     info = None
     by_position = False
-    if hasattr(source, "is_directed"):
+    if isinstance(source, Graph):
         directed = source.is_directed() if directed is None else directed
         info = pd.DataFrame([source.nodes[node] for node in source])
         names = as_labels(pd.Index(list(source), tupleize_cols=False), "id")
         place = {node: k for k, node in enumerate(source)}
-        matrix = np.zeros((len(names),) * 2)
+        matrix = np.zeros((len(names), len(names)))
         for a, neighbours in source.adjacency():
             matrix[place[a], [place[b] for b in neighbours]] = 1
     else:
-        source = source.toarray() if sparse.issparse(source) else source
-        is_file = isinstance(source, str | os.PathLike)
-        table = read_network_table(source, header, persons) if is_file else pd.DataFrame(source)
+        if isinstance(source, str | os.PathLike):
+            table = read_network_table(source, header, persons)
+        elif isinstance(source, sparse.sparray | sparse.spmatrix):
+            table = pd.DataFrame(source.toarray())
+        else:
+            table = pd.DataFrame(source)
         if is_edge_list(table):
             edges = from_edge_list(table)
             directed = edges.directed if directed is None else directed
@@ -145,21 +148,21 @@ def network(
     names = names.rename("person")
     ties = np.array(matrix)
     _check_persons(names)
-    if (own := np.diag(ties) == 1).any():
+    if (to_self := np.diag(ties) == 1).any():
         raise DataError(
-            f"{listing(names[own])} {'has' if own.sum() == 1 else 'have'} a self-tie, which these "
-            "models do not have. Remove such edges, or set the matrix's diagonal to 0."
+            f"{listing(names[to_self])} {'has' if to_self.sum() == 1 else 'have'} a self-tie, "
+            "which these models do not have. Remove such edges, or set the matrix's diagonal to 0."
         )
     np.fill_diagonal(ties, np.nan)
     if not (ties == 1).any() or not (ties == 0).any():
         raise DataError("The network needs both ties and pairs without one. Check its coding.")
     ties, directed = _settle_direction(names, ties, directed)
-    if len(missing := list(missing)):
-        a, b = (
-            locate(names, ids, "missing=", "Correct them.") for ids in zip(*missing, strict=True)
-        )
-        ties[a, b] = np.nan
-        ties[b, a] = ties[b, a] if directed else np.nan
+    if pairs := list(missing):
+        senders = locate(names, [pair[0] for pair in pairs], "missing=", "Correct them.")
+        receivers = locate(names, [pair[1] for pair in pairs], "missing=", "Correct them.")
+        ties[senders, receivers] = np.nan
+        if not directed:
+            ties[receivers, senders] = np.nan
 
     info = pd.DataFrame(index=names) if info is None else info.set_axis(names)
     for note in case_notes(names):
@@ -167,7 +170,7 @@ def network(
     return Network(names, ties, directed, _info(info, person_info, by_position), None, by_position)
 
 
-def _info(found: pd.DataFrame, given: Any, by_position: bool) -> pd.DataFrame:
+def _info(found: pd.DataFrame, given: InfoTable, by_position: bool) -> pd.DataFrame:
     """Join the user's table of persons. Only a matrix without ids goes with it row by row."""
     if not by_position:
         return joined(found, given, "person")
@@ -178,19 +181,19 @@ def _info(found: pd.DataFrame, given: Any, by_position: bool) -> pd.DataFrame:
         return in_order.set_axis(found.index)
 
 
-def as_network(source: Any) -> Network:
+def as_network(source: NetworkSource) -> Network:
     """Read a network with no options set, unless it has been read already."""
     return source if isinstance(source, Network) else network(source)
 
 
-def with_responses(source: Any, data: Any) -> Network:
+def with_responses(source: NetworkSource, data: AnswerTable | None) -> tuple[Network, Responses]:
     """Put a network in the order of the respondents, matching them by id."""
     if data is None:
-        if getattr(source, "responses", None) is None:
+        if not isinstance(source, Network) or source.responses is None:
             raise DataError(
                 "This model takes a network and the same persons' responses. Pass both."
             )
-        return source
+        return source, source.responses
     data = as_responses(data)
     if isinstance(source, pd.DataFrame | list) and is_edge_list(pd.DataFrame(source)):
         ends = from_edge_list(pd.DataFrame(source)).ends
@@ -222,8 +225,9 @@ def with_responses(source: Any, data: Any) -> Network:
         )
     ties = np.full((n, n), np.nan)
     ties[np.ix_(place, place)] = found.ties
-    own = found.person_info.set_axis(data.persons[place]).reindex(data.persons)
-    info = own.join(data.person_info.drop(columns=own.columns, errors="ignore"))
-    return replace(
+    of_network = found.person_info.set_axis(data.persons[place]).reindex(data.persons)
+    info = of_network.join(data.person_info.drop(columns=of_network.columns, errors="ignore"))
+    ordered = replace(
         found, persons=data.persons, ties=ties, person_info=info, responses=data, by_position=False
     )
+    return ordered, data

@@ -7,14 +7,13 @@ splitting is BAOAB (Leimkuhler and Matthews, 2013), whose draws are exact for a 
 
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numba import njit
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Packed, log_density
-
-type Array = np.ndarray
 
 STEPS = 10  # between draws
 _STEP = 0.5  # in conditional posterior SDs
@@ -56,12 +55,14 @@ def _learn(old: Array, new: Array, state: Array, rate: float, first: int, last: 
     new = new[first:last]
     scale = state[1, first:]
     moved = state[2, first:]
-    pulls = state[3, first:]
+    gradient_changes = state[3, first:]
     moves = state[4, first:]
     for k in range(len(new)):
-        pulls[k] += rate * ((new[k] - old[k]) ** 2 - pulls[k])
+        gradient_changes[k] += rate * ((new[k] - old[k]) ** 2 - gradient_changes[k])
         moves[k] += rate * (moved[k] ** 2 - moves[k])
-        scale[k] = min(math.sqrt(math.sqrt(moves[k] / (pulls[k] + 1e-30))), 1.0, 2 * scale[k])
+        scale[k] = min(
+            math.sqrt(math.sqrt(moves[k] / (gradient_changes[k] + 1e-30))), 1.0, 2 * scale[k]
+        )
 
 
 @_compiled
@@ -126,7 +127,7 @@ class LangevinChain:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *error: object) -> None:
         pass
 
     @property

@@ -2,19 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.approximate.langevin import LangevinChain
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates
 from lsirm_pymc.inference.mcmc.run import Sampler, Schedule
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.mcmc.store import Run
 from lsirm_pymc.inference.mcmc.warmup import starting_points
-
-type Array = np.ndarray
+from lsirm_pymc.results.run import Run
 
 TUNE = 60
 LARGE = 100_000  # parameters, from which a part of the persons is fitted first, and two chains run
@@ -39,7 +37,7 @@ class ApproximateSampler(Sampler):
         plain = Coordinates.plain(target)
         self.coordinates = replace(plain, blocks=plain.blocks[:0], weights=plain.weights[:0])
 
-    def start(self, number: int, position: Array) -> Any:
+    def start(self, number: int, position: Array) -> LangevinChain:
         keep = partial(self.store.keep, number)
         seed = self.settings.seed()
         return LangevinChain(self.coordinates, position, keep, self.tune, seed, self.settle)

@@ -1,85 +1,198 @@
 """What the sampler needs to know about item response models in particular."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
-import pymc as pm
 import xarray as xr
+from pytensor.tensor import TensorVariable
 
-from lsirm_pymc.inference.compile.target import INTERPRETED, Target, target_for
-from lsirm_pymc.inference.mcmc.store import Run
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import INTERPRETED
+from lsirm_pymc.core.declarations import Role
+from lsirm_pymc.core.procrustes import rotate, rotations, rotations_about_pins
+from lsirm_pymc.inference.compile.persons import DERIVED_PRIOR, NormalPersons, normal_persons
+from lsirm_pymc.inference.compile.target import Target
+from lsirm_pymc.inference.compile.turning import Turning, turning_of
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.structure import INPUT_DIMS, OF_PERSONS
-from lsirm_pymc.models.description import Description
-from lsirm_pymc.models.irt.build import build
-from lsirm_pymc.models.procrustes import best_rotation, rotate, rotation_is_free, rotations
-from lsirm_pymc.results.layout import write_design
-
-type Array = np.ndarray
+from lsirm_pymc.kernel.structure import OF_PERSONS
+from lsirm_pymc.models.description import Description, Origin
+from lsirm_pymc.models.forms import ItemForm
+from lsirm_pymc.models.registry import MODELS, item_model
+from lsirm_pymc.results.layout import persons_group, write_design
+from lsirm_pymc.results.run import Run
 
 
 class ItemTarget(Target):
     """The posterior of an item response model."""
 
-    description: Description
-    thinned_dim = "person"
-
-    def __init__(self, model: pm.Model, *arguments: Any, **options: Any) -> None:
-        super().__init__(model, *arguments, **options)
-        op = self.response.owner.op
-        self.design: Design = op.design
-        self.y = self.observed(self.response)
-        self.inputs = op.named(self.response.owner.inputs)
-        self.input_dims = dict(INPUT_DIMS)
-        if self.design.structure.loadings is not None:
-            self.input_dims["theta"] += ("trait",)
-        self.spike_slab = self.description.gamma == "spike_slab" and "gamma" in self.shapes
-        persons, items = self.design.data.shape
-        tables = self.design.structure.loadings, self.design.structure.item_covariates
-        derived = sum(x.shape[1] for x in tables if x is not None)
-        derived += "theta_mean" in model.named_vars
-        self.stored_size += persons * (derived + items * ("extra" in self.inputs))
+    @cached_property
+    def design(self) -> Design:
+        """The cells that are fitted."""
+        return self.response.owner.op.likelihood.design
 
     @property
-    def altered(self) -> bool:
-        fixed = self.inputs.get("gamma") in self.model.data_vars
-        moved = fixed and self.inputs["gamma"].eval(mode=INTERPRETED) != self.description.gamma
-        return bool(moved) or self.description.extra or super().altered
+    def form(self) -> ItemForm:
+        """The model's options."""
+        return cast(ItemForm, self.blueprint.description.items)
+
+    @property
+    def spike_slab(self) -> bool:
+        return self.form.gamma == "spike_slab" and self.is_free("gamma")
+
+    @property
+    def origin(self) -> Origin:
+        gamma = self.inputs.get("gamma")
+        was_fixed = isinstance(self.form.gamma, float) and gamma in self.model.data_vars
+        if was_fixed and self.inputs["gamma"].eval(mode=INTERPRETED) != self.form.gamma:
+            return "changed"  # by pm.set_data
+        return super().origin
+
+    @property
+    def requirements(self) -> list[str]:
+        return [part.family.requirement for part in self.design.parts if part.family.requirement]
+
+    # ---- The predictor's inputs, whatever the model calls them
+
+    def is_free(self, name: str) -> bool:
+        """Tell whether the predictor has this input, as a free variable."""
+        return name in self.inputs and self.inputs[name] in self.model.free_RVs
+
+    def view(self, flat: Array, name: str) -> Array:
+        return super().view(flat, str(self.inputs[name].name) if self.is_free(name) else name)
 
     @cached_property
-    def monitored(self) -> dict[str, Any]:
-        of_items = {name: x for name, x in self.inputs.items() if name not in OF_PERSONS}
-        return self.population() | of_items
+    def person_variables(self) -> list[str]:
+        """The free variables that have entries for each person."""
+        n_persons = len(self.design.data.persons)
+        behind = self.free_ancestors(self.inputs[x] for x in OF_PERSONS if x in self.inputs)
+
+        def is_of_persons(name: str) -> bool:
+            dims = self.dims_of(name)
+            if name in self.declared.roles or "person" in dims:
+                return "person" in dims
+            is_multiple = math.prod(self.shapes[name]) % n_persons == 0
+            return name in behind and is_multiple and "item" not in dims
+
+        return list(filter(is_of_persons, self.shapes))
+
+    def _thinnable(self) -> list[str]:
+        of_items = [value for name, value in self.inputs.items() if name not in OF_PERSONS]
+        if not set(self.person_variables).isdisjoint(self.free_ancestors(of_items)):
+            return []
+        transforms = self.model.rvs_to_transforms
+        return [name for name in self.person_variables if transforms[self.model[name]] is None]
+
+    @cached_property
+    def normal_persons(self) -> NormalPersons | None:
+        """The persons' prior, if it is one under which they can be integrated out."""
+        return normal_persons(self, self.design, self.person_variables)
+
+    # ---- What a fit saves
 
     @property
-    def fitted_to(self) -> Array:
-        """The responses that enter the posterior; NaN where one is left out."""
-        return self.y if self.responses is None else self.responses
+    def stored_size(self) -> int:
+        n_persons, n_items = self.design.data.shape
+        structure = self.design.structure
+        widths = {"theta": structure.n_traits, "z": structure.ndim, "extra": n_items}
+        if structure.item_covariates is not None:
+            widths["person_effects"] = structure.item_covariates.shape[1]
+        derived = sum(widths[x] for x in widths if x in self.inputs and not self.is_free(x))
+        if "theta_mean" in self.model.named_vars:
+            derived += 1
+        return self.size + n_persons * derived
 
-    def part(self, persons: int, rng: np.random.Generator) -> "ItemTarget | None":
-        if self.altered or self.description.formula:
-            return None
-        data = self.design.data
-        chosen = np.sort(rng.choice(len(data.persons), persons, replace=False))
-        return ItemTarget(build(data.of_persons(chosen), self.description), backend=self.backend)
+    @property
+    def stored(self) -> dict[str, TensorVariable]:
+        prior = self.normal_persons.trait_prior if self.normal_persons else {}
+        return super().stored | {str(variable.name): variable for variable in prior.values()}
 
-    def align(self, run: Run, like: Run | None = None) -> bool:
-        if not rotation_is_free(self, run.whole[0, -1].astype(float)):
-            return False
-        w = self.view(run.draws, "w")
-        z = self.view(run.whole, "z")
-        turns = rotations([w] if run.split else [z, w], run.mode)
-        if like is not None:
-            mean = np.einsum("csia,csab->ib", w, turns, optimize=True)
-            turns = turns @ best_rotation(mean.T @ self.view(like.draws, "w").mean(axis=(0, 1)))
-        rotate(w, turns)
-        for x in (z, self.view(run.whole, "w")) if run.split else (z,):
-            rotate(x, turns[:, :: run.every])
-        return True
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        return super().roles | dict.fromkeys(DERIVED_PRIOR.values(), "latent")
+
+    def dims_of(self, name: str) -> tuple[str | None, ...]:
+        if name == DERIVED_PRIOR["theta_mean"]:
+            return ("person",)
+        return super().dims_of(name)
+
+    @property
+    def description(self) -> Description:
+        if self.normal_persons is None:
+            return super().description
+        names = {key: str(x.name) for key, x in self.normal_persons.trait_prior.items()}
+        return replace(super().description, trait_prior=names)
 
     def data_groups(self) -> dict[str, xr.Dataset]:
         return write_design(self.design, self.y, self.model.coords)
 
+    @property
+    def can_rebuild(self) -> bool:
+        """Whether the model is what its entry in the zoo builds."""
+        return self.origin == "factory" and self.blueprint.description.name in MODELS
 
-target_for.register(Description, lambda description: ItemTarget)
+    def part(self, persons: int, rng: np.random.Generator) -> "ItemTarget | None":
+        """Build the model for some of the persons, if that can be done."""
+        if not self.can_rebuild or self.form.formula:
+            return None
+        data = self.design.data
+        chosen = np.sort(rng.choice(len(data.persons), persons, replace=False))
+        model = item_model(self.blueprint.description.name).build(
+            data.of_persons(chosen), self.form
+        )
+        return ItemTarget(model, backend=self.backend)
+
+    # ---- Alignment
+
+    @cached_property
+    def turning(self) -> Turning:
+        """What turning the map does to the model."""
+        return turning_of(self, self.form.ndim)
+
+    def _turns(self, z: Array, w: Array, run: Run, towards: Array | None) -> Array | None:
+        sets = [w] if run.split else [z, w]
+        if self.turning.unpinned:
+            return rotations(sets, run.mode, towards)
+        return rotations_about_pins(sets, run.mode)
+
+    def align_runs(self, runs: Sequence[Run]) -> bool:
+        if not self.form.ndim or not self.turning.variables:
+            return False
+        positions = {"w": self.inputs["w"]}
+        towards = None
+        for run in runs:
+            z = self.evaluate(run.with_persons, {"z": self.inputs["z"]})["z"]
+            turns = self._turns(z, self.evaluate(run.draws, positions)["w"], run, towards)
+            if turns is None:
+                return False
+            for name in self.turning.variables:
+                if run.split and name not in self.thinned:
+                    _rotate(self.view(run.draws, name), turns)
+                _rotate(self.view(run.with_persons, name), turns[:, :: run.every])
+            if towards is None:
+                towards = self.evaluate(run.draws, positions)["w"].mean(axis=(0, 1))
+        return True
+
+    def align_groups(self, groups: dict[str, xr.Dataset], run: Run) -> bool:
+        declared = super().align_groups(groups, run)
+        if not self.form.ndim or self.turning.variables:
+            return declared
+        # The free variables cannot be made to follow, so the positions turn alone.
+        w = groups["posterior"]["w"].values
+        z = groups.get(persons_group("posterior"), groups["posterior"])["z"].values
+        turns = self._turns(z, w, run, None)
+        if turns is None:
+            return declared
+        rotate(w, turns)
+        rotate(z, turns[:, :: run.every])
+        return True
+
+
+def _rotate(draws: Array, turns: Array) -> None:
+    """Rotate a (chain, draw, ..., axis) variable in place."""
+    points = draws.view()
+    points.shape = (*draws.shape[:2], -1, draws.shape[-1])  # unlike reshape, this never copies
+    rotate(points, turns)

@@ -2,9 +2,11 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from pytensor.tensor import TensorVariable
+
+from lsirm_pymc.core.aliases import Array
 
 _VECTOR = ctypes.POINTER(ctypes.c_double)
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, _VECTOR, _VECTOR, ctypes.c_void_p)
@@ -16,7 +18,10 @@ class JaxFunction:
     table_address = 0
 
     def __init__(
-        self, values: Sequence[Any], shapes: Sequence[tuple[int, ...]], total: Any
+        self,
+        values: Sequence[TensorVariable],
+        shapes: Sequence[tuple[int, ...]],
+        total: TensorVariable,
     ) -> None:
         try:
             import jax
@@ -29,7 +34,7 @@ class JaxFunction:
         graph = get_jaxified_graph(list(values), [total])
         ends = np.cumsum([int(np.prod(shape)) for shape in shapes])[:-1].tolist()
 
-        def density(point: Any) -> Any:
+        def density(point: jax.Array) -> jax.Array:
             pieces = zip(jax.numpy.split(point, ends), shapes, strict=True)
             return graph(*(piece.reshape(shape) for piece, shape in pieces))[0]
 
@@ -37,7 +42,7 @@ class JaxFunction:
         self._callback = _CALLBACK(self._from_c)
         self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
 
-    def _from_c(self, size: int, point: Any, out: Any, table: Any) -> float:
+    def _from_c(self, size: int, point: Array, out: Array, table: int) -> float:
         value, gradient = self(np.ctypeslib.as_array(point, (size,)))
         np.ctypeslib.as_array(out, (size,))[:] = gradient
         return value

@@ -1,194 +1,302 @@
 """A model's posterior as a function of one flat vector."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, singledispatch
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from threading import Lock
-from typing import Any
+from typing import NamedTuple, cast
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from numpy.typing import ArrayLike
 from pymc.initial_point import make_initial_point_fn
-from pytensor.compile.mode import Mode
 from pytensor.graph import ancestors, vectorize_graph
+from pytensor.tensor import TensorVariable
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import INTERPRETED
+from lsirm_pymc.core.declarations import JUDGED, STRICTLY_JUDGED, Hierarchy, Role
 from lsirm_pymc.inference.compile.jax_density import JaxFunction
-from lsirm_pymc.inference.mcmc.convergence import Geometry
+from lsirm_pymc.inference.compile.undeclared import (
+    hierarchy_of,
+    prior_of,
+    role_of_free,
+    role_of_input,
+)
+from lsirm_pymc.internals.distributions import Observed
 from lsirm_pymc.internals.native import NativeFunction, native_function
 from lsirm_pymc.kernel.fused.op import fused_log_likelihood
-from lsirm_pymc.kernel.plain import ItemResponse
-from lsirm_pymc.models.components.parts import is_population
-from lsirm_pymc.models.description import described, variables_of
+from lsirm_pymc.kernel.plain import ItemLikelihood
+from lsirm_pymc.models.blueprint import main_variable, variables_of
+from lsirm_pymc.models.description import Description, Origin
+from lsirm_pymc.results.run import Run
 
-# For graphs that run a few times, where compiling would cost more than it saves.
-INTERPRETED = Mode("py", "fast_compile")
+type Variables = Mapping[str, TensorVariable]
+
 _NUMBERS_AT_ONCE = 5_000_000
 
 
-class Target:
-    """The log posterior of `model`, with the fused likelihood on any item responses in it.
+class _Plan(NamedTuple):
+    """How to compute some variables from a stack of vectors."""
 
-    A kind of model subclasses this to say what is monitored, aligned and saved, and registers the
-    subclass with `target_for`.
+    free: dict[str, str]  # those that are a free variable, with its name
+    derived: dict[str, TensorVariable]
+    needed: list[str]  # the free variables that `function` takes
+    function: Callable[..., list[Array]]
+
+
+class Target(ABC):
+    """The log posterior of `model`, with the fused likelihood on any item responses in it.
 
     Parameters
     ----------
     model : pm.Model
     responses : numpy.ndarray, optional
-        To fit in place of the model's own item responses. Cells that are NaN are left out.
+        To fit in place of the model's main observations. Those that are NaN are left out.
     fused : bool
         False keeps the plain graph, for comparison.
     dtype : str
         The precision of the kernel's cells.
     backend : {"numba", "jax"}
         JAX runs the plain graph.
-    """
 
-    geometry = Geometry()
-    spike_slab = False
-    thinned_dim = ""  # free variables along it come last, so that they can be thinned apart
+    Attributes
+    ----------
+    inputs, input_dims : dict
+        The likelihood's parameters that a fit stores, whether the model names them or not.
+    shapes, slices : dict
+        Of each free variable in the vector, on the sampler's scale.
+    centre : ndarray
+        The vector about which chains start.
+    n_shared : int
+        The length of the vector without the variables that may be thinned apart, which come last.
+    """
 
     def __init__(
         self,
         model: pm.Model,
-        responses: np.ndarray | None = None,
+        responses: Array | None = None,
         fused: bool = True,
         dtype: str = "float32",
         backend: str = "numba",
     ) -> None:
         self.model = model
-        self.response = described(model)
-        self.responses = responses
+        self.response, self.blueprint = main_variable(model)
+        self.declared = self.blueprint.declared
+        self.geometry = self.declared.geometry
+        self.y = self.observed(self.response)
+        self.fitted_to = self.y if responses is None else responses
         self.backend = backend
         self._dtype = dtype
         self._fused = fused and backend == "numba"
+        self._plans: dict[tuple[tuple[str, TensorVariable], ...], _Plan] = {}
+        self._interpreter = Lock()
         if model.discrete_value_vars:
             raise ValueError(
                 f"NUTS cannot sample the discrete variables {model.discrete_value_vars}. Sum them "
                 "out, or use pm.sample on this model."
             )
-        self.description: Any = self.response.owner.op.description
-        self.inputs: dict[
-            str, Any
-        ] = {}  # stored with the draws, whether the model names them or not
-        self._plans = dict[Any, tuple[Any, ...]]()
-        self.interpreter = Lock()
+
+        self.inputs: dict[str, TensorVariable] = {}
         self.input_dims: dict[str, tuple[str, ...]] = {}
+        for rv in model.observed_RVs:
+            if isinstance(op := rv.owner.op, Observed):
+                for name, value in op.named(rv.owner.inputs).items():
+                    if name in op.likelihood.stored:
+                        self.inputs[name] = value
+                        self.input_dims[name] = op.likelihood.stored[name]
+        self._lay_out_vector()
 
-        def is_thinned(rv: Any) -> bool:
-            along = self.thinned_dim in model.named_vars_to_dims.get(rv.name, ())
-            return along and model.rvs_to_transforms[rv] is None
-
+    def _lay_out_vector(self) -> None:
+        model = self.model
         with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
-            centre = make_initial_point_fn(model=model, jitter_rvs=set())(0)
-        free = sorted(model.free_RVs, key=is_thinned)
-        self._values = [model.rvs_to_values[rv] for rv in free]
-        self._thinned = {model.rvs_to_values[rv] for rv in filter(is_thinned, free)}
-        starts = [centre[value.name] for value in self._values]
-        ends = np.cumsum([start.size for start in starts]).tolist()
-        self.shapes = {rv.name: x.shape for rv, x in zip(free, starts, strict=True)}
-        self.slices = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
-        self.centre = np.concatenate([start.ravel() for start in starts])
-        self.size = self.stored_size = len(self.centre)
-        self.n_shared = [0, *ends][len(free) - len(self._thinned)]
+            point = make_initial_point_fn(model=model, jitter_rvs=set())(0)
+        starts = {rv.name: point[model.rvs_to_values[rv].name] for rv in model.free_RVs}
+        self.shapes = {name: start.shape for name, start in starts.items()}
+        self.thinned = self._thinnable()
+        order = sorted(starts, key=lambda name: name in self.thinned)
+
+        self.shapes = {name: self.shapes[name] for name in order}
+        self.slices: dict[str, slice] = {}
+        end = 0
+        for name in order:
+            self.slices[name] = slice(end, end + starts[name].size)
+            end += starts[name].size
+        self._values = [model.rvs_to_values[model[name]] for name in order]
+        # The middle of a factory's vague prior can be far from any posterior, unlike the origin.
+        self.centre = np.zeros(end)
+        for name in order:
+            if f"free:{name}" not in self.blueprint.variables:
+                self.centre[self.slices[name]] = starts[name].ravel()
+        self.size = end
+        self.n_shared = end - sum(starts[name].size for name in self.thinned)
+
+    def _thinnable(self) -> list[str]:
+        """List the free variables of which a large fit may keep fewer draws."""
+        return []
+
+    # ---- What the model is
 
     @property
-    def altered(self) -> bool:
-        """Whether the model differs from what its factory made."""
-        return variables_of(self.model) != self.description.variables
+    def origin(self) -> Origin:
+        """Whether the model is still its factory's own."""
+        origin = self.blueprint.description.origin
+        if origin == "factory" and variables_of(self.model) != self.blueprint.variables:
+            return "changed"
+        return origin
 
-    @cached_property
-    def monitored(self) -> dict[str, Any]:
-        """The variables on which convergence is judged."""
-        return self.population()
-
-    def align(self, run: Any, like: Any = None) -> bool:
-        """Align a run's draws in place, and turn them towards an aligned run if one is given.
-
-        False if there is nothing that may be aligned.
-        """
+    @property
+    def spike_slab(self) -> bool:
+        """Whether gamma is free, under the spike-and-slab prior."""
         return False
 
-    def relabelled(self, posterior: xr.Dataset, mode: np.ndarray) -> xr.Dataset:
-        """Finish the alignment on variables that are computed from the draws."""
-        return posterior
+    @property
+    def stored_size(self) -> int:
+        """About how many numbers a fit keeps of each draw."""
+        return self.size
 
+    def dims_of(self, name: str) -> tuple[str | None, ...]:
+        """Give the dimensions of a stored variable, as far as they are named."""
+        return self.input_dims.get(name) or tuple(self.model.named_vars_to_dims.get(name, ()))
+
+    def free_ancestors(self, variables: Iterable[TensorVariable]) -> list[str]:
+        """List the free variables that others are computed from, not looking behind those."""
+        free = self.model.free_RVs
+        found = set(ancestors(variables, blockers=free))
+        return [rv.name for rv in free if rv in found]
+
+    @property
+    def stored(self) -> dict[str, TensorVariable]:
+        """The variables that a fit keeps."""
+        named = self.model.free_RVs + self.model.deterministics
+        return {variable.name: variable for variable in named} | self.inputs
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """The role of each variable: the declared one, or else the one that its shape suggests."""
+        roles = {name: role_of_input(dims) for name, dims in self.input_dims.items()}
+        positions = [self.inputs[name] for name in ("z", "w") if name in self.inputs]
+        behind_positions = self.free_ancestors(positions)
+        for name, shape in self.shapes.items():
+            if shape and name in behind_positions:
+                roles.setdefault(name, "latent")
+            roles.setdefault(name, role_of_free(shape, self.dims_of(name), self.model))
+        return roles | self.declared.roles
+
+    @cached_property
+    def monitored(self) -> dict[str, TensorVariable]:
+        """The variables on which convergence is judged."""
+        points = self.geometry.left, self.geometry.right
+        return {
+            name: variable
+            for name, variable in self.stored.items()
+            if self.roles.get(name) in JUDGED or (name in points and self.has_points)
+        }
+
+    @property
+    def has_points(self) -> bool:
+        """Whether the variables that `geometry` names are those of a map."""
+        return self.geometry.left in self.inputs or bool(self.declared.symmetries)
+
+    @cached_property
+    def strictly_judged(self) -> list[str]:
+        """Those of `monitored` of which every entry must converge."""
+        return [name for name, role in self.roles.items() if role in STRICTLY_JUDGED]
+
+    @cached_property
+    def hierarchies(self) -> dict[str, Hierarchy]:
+        """The scalars that are each vector's prior mean and SD."""
+        undeclared = [name for name in self.shapes if name not in self.declared.roles]
+        found = {name: hierarchy_of(self.model[name], self.model) for name in undeclared}
+        return found | self.declared.hierarchies
+
+    @property
+    def description(self) -> Description:
+        """What a fit saves of the model."""
+        made = self.blueprint.description
+        scalars = [name for name, variable in self.stored.items() if not variable.ndim]
+        roles = dict.fromkeys(scalars, cast(Role, "population")) | self.roles
+        priors = self.declared.priors
+        if made.origin == "by_hand" and not priors:
+            priors = [prior_of(rv) for rv in self.model.free_RVs]
+        return replace(
+            made,
+            origin=self.origin,
+            equations=(*made.equations, *self.declared.equations),
+            prior_text=tuple(priors),
+            inputs=tuple(self.inputs),
+            roles={name: role for name, role in roles.items() if role != "latent"},
+            scales=self.declared.scales,
+        )
+
+    @abstractmethod
     def data_groups(self) -> dict[str, xr.Dataset]:
         """Make the groups of a fit that hold its data."""
-        raise NotImplementedError
 
-    def observed(self, variable: Any) -> np.ndarray:
+    def observed(self, variable: TensorVariable) -> Array:
         """Read the values at which the model holds an observed variable."""
         return np.asarray(self.model.rvs_to_values[variable].eval(mode=INTERPRETED))
 
-    def unconstrained(self, name: str, value: Any) -> np.ndarray:
-        """Put a free variable's value on the sampler's scale."""
-        variable = self.model[name]
-        transform = self.model.rvs_to_transforms[variable]
-        if transform is None:
-            return value
-        given = pt.as_tensor(np.asarray(value, float))
-        return transform.forward(given, *variable.owner.inputs).eval(mode=INTERPRETED)
+    # ---- Alignment
 
-    def population(self) -> dict[str, Any]:
-        """Gather the scalars, the population's effects and spreads, and what the user has added."""
-        model = self.model
-        made = self.description.variables
-        free = {
-            rv.name: rv
-            for rv in model.free_RVs
-            if (not rv.ndim or f"free:{rv.name}" not in made)
-            and not rv.name.endswith("_squared")
-            and "person" not in model.named_vars_to_dims.get(rv.name, ())
-        }
-        return free | {
-            x.name: x for x in model.free_RVs + model.deterministics if is_population(x.name)
-        }
+    def align_runs(self, runs: Sequence[Run]) -> bool:
+        """Align the free variables in place, before the others are computed. False if not done."""
+        return False
 
-    def needs_thinned(self, variable: Any) -> bool:
-        """Tell whether a variable depends on those that may be thinned apart."""
-        return not self._thinned.isdisjoint(ancestors(self.model.replace_rvs_by_values([variable])))
+    def align_groups(self, groups: dict[str, xr.Dataset], run: Run) -> bool:
+        """Align the computed variables by the declared symmetries. False if there are none."""
+        if not self.declared.symmetries:
+            return False
+        groups["posterior"] = groups["posterior"].copy(deep=True)
+        draws = {str(name): variable.values for name, variable in groups["posterior"].items()}
+        for symmetry in self.declared.symmetries:
+            symmetry.align(draws, run.mode)
+        return True
 
-    def invariants(self, flat: np.ndarray) -> dict[str, np.ndarray]:
-        """Compute the monitored variables for (chain, draw) vectors."""
-        return self.evaluate(flat, self.monitored)
+    # ---- The density
 
-    def view(self, flat: np.ndarray, name: str) -> np.ndarray:
-        """View one free variable, on the sampler's scale, in vectors along the last axis."""
-        if name not in self.slices:
-            raise ValueError(f"{name!r} is not one of the free variables {list(self.slices)}.")
-        return flat[..., self.slices[name]].reshape(flat.shape[:-1] + self.shapes[name])
+    @property
+    def requirements(self) -> list[str]:
+        """What the parameters must satisfy for the density to be finite."""
+        return []
 
-    def _fused_term(self, variable: Any) -> Any:
+    def _log_likelihood(self, variable: TensorVariable) -> TensorVariable | None:
+        """Sum an observed variable's log density, if PyMC's own graph of that will not do."""
         op = variable.owner.op
-        inputs = dict(
-            zip(
-                op.input_names,
-                self.model.replace_rvs_by_values(variable.owner.inputs[1:]),
-                strict=True,
-            )
-        )
-        y = self.observed(variable) if self.responses is None else self.responses
-        ndim = len(self.model.coords["axis"]) if "z" in inputs else 0
-        return fused_log_likelihood(op.design, inputs, ndim, y, self._dtype)
+        if not isinstance(op, Observed):
+            return None
+        y = self.fitted_to if variable is self.response else self.observed(variable)
+        values = self.model.replace_rvs_by_values(list(op.named(variable.owner.inputs).values()))
+        inputs = dict(zip(op.input_names, values, strict=True))
+        if self._fused and isinstance(op.likelihood, ItemLikelihood):
+            return fused_log_likelihood(op.likelihood.design, inputs, y, self._dtype)
+        if variable is not self.response or y is self.y:
+            return None
+        kept = ~np.isnan(y)
+        filled = pt.as_tensor(np.where(kept, y, self.y).astype(self.y.dtype))
+        return (op.likelihood.log_density(filled, inputs) * pytensor.shared(kept)).sum()
 
     @cached_property
     def density(self) -> NativeFunction | JaxFunction:
         """The log posterior on the sampler's scale, and its gradient."""
         model = self.model
-        fused = [
-            rv for rv in model.observed_RVs if self._fused and isinstance(rv.owner.op, ItemResponse)
-        ]
-        total: Any = model.logp([v for v in model.basic_RVs + model.potentials if v not in fused])
-        total = sum(map(self._fused_term, fused), total)
+        replaced = {rv: self._log_likelihood(rv) for rv in model.observed_RVs}
+        total = model.logp(
+            [x for x in model.basic_RVs + model.potentials if replaced.get(x) is None]
+        )
+        for term in replaced.values():
+            if term is not None:
+                total = total + term
         if self.backend == "jax":
             return JaxFunction(self._values, list(self.shapes.values()), total)
         return native_function(self._values, list(self.shapes.values()), total)
 
-    def log_jacobian(self, flat: np.ndarray) -> np.ndarray | float:
+    def log_jacobian(self, flat: Array) -> Array | float:
         """Compute what the sampler's scale adds to the log density of (chain, draw) vectors."""
         jacobians = [
             transform.log_jac_det(self.model.rvs_to_values[rv], *rv.owner.inputs).sum()
@@ -197,45 +305,65 @@ class Target:
         ]
         return self.evaluate(flat, {"all": pt.add(*jacobians)})["all"] if jacobians else 0.0
 
-    def evaluate(self, flat: np.ndarray, variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """Compute model variables for each of the (chain, draw) vectors in `flat`."""
-        with self.interpreter:
-            if (key := tuple(variables.items())) not in self._plans:
+    # ---- From vectors to variables
+
+    def view(self, flat: Array, name: str) -> Array:
+        """View one free variable, on the sampler's scale, in vectors along the last axis."""
+        if name not in self.slices:
+            raise ValueError(f"{name!r} is not one of the free variables {list(self.slices)}.")
+        return flat[..., self.slices[name]].reshape(flat.shape[:-1] + self.shapes[name])
+
+    def unconstrained(self, name: str, value: ArrayLike) -> Array:
+        """Put a free variable's value on the sampler's scale."""
+        variable = self.model[name]
+        transform = self.model.rvs_to_transforms[variable]
+        if transform is None:
+            return np.asarray(value)
+        given = pt.as_tensor(np.asarray(value, float))
+        return transform.forward(given, *variable.owner.inputs).eval(mode=INTERPRETED)
+
+    def needs_thinned(self, variable: TensorVariable) -> bool:
+        """Tell whether a variable depends on those that may be thinned apart."""
+        return not set(self.thinned).isdisjoint(self.free_ancestors([variable]))
+
+    def invariants(self, flat: Array) -> dict[str, Array]:
+        """Compute the monitored variables for (chain, draw) vectors."""
+        return self.evaluate(flat, self.monitored)
+
+    def at(self, vector: Array, variables: Variables) -> dict[str, Array]:
+        """Compute model variables for one vector."""
+        return {name: x[0, 0] for name, x in self.evaluate(vector[None, None], variables).items()}
+
+    def evaluate(self, flat: Array, variables: Variables) -> dict[str, Array]:
+        """Compute model variables for each of the (chain, draw) vectors in `flat`.
+
+        A free variable without a transform is returned as a view of `flat`.
+        """
+        with self._interpreter:
+            key = tuple(variables.items())
+            if key not in self._plans:
                 self._plans[key] = self._plan(variables)
-            free, derived, needed, function = self._plans[key]
-            results = {name: self.view(flat, own) for name, own in free.items()}
+            plan = self._plans[key]
+            results = {name: self.view(flat, free) for name, free in plan.free.items()}
             at_once = 1 + _NUMBERS_AT_ONCE // flat.shape[2]
             for chain, first in product(range(len(flat)), range(0, flat.shape[1], at_once)):
-                at = np.s_[chain, first : first + at_once]
-                computed = function(*(self.view(flat[at], name) for name in needed))
-                for (name, graph), value in zip(derived.items(), computed, strict=True):
+                block = np.s_[chain, first : first + at_once]
+                computed = plan.function(*(self.view(flat[block], name) for name in plan.needed))
+                for (name, graph), value in zip(plan.derived.items(), computed, strict=True):
                     if name not in results:
                         shape = value.shape[value.ndim - graph.ndim :]
                         results[name] = np.empty((*flat.shape[:2], *shape), value.dtype)
-                    results[name][at] = value
+                    results[name][block] = value
         return results
 
-    def _plan(self, variables: Mapping[str, Any]) -> tuple[Any, ...]:
-        """Tell the free variables from the derived, and make a function for a stack of those."""
-        graphs = dict(
-            zip(variables, self.model.replace_rvs_by_values(list(variables.values())), strict=True)
-        )
+    def _plan(self, variables: Variables) -> _Plan:
+        in_values = self.model.replace_rvs_by_values(list(variables.values()))
+        graphs = dict(zip(variables, in_values, strict=True))
         names = dict(zip(self._values, self.shapes, strict=True))
         free = {name: names[graph] for name, graph in graphs.items() if graph in names}
         derived = {name: graph for name, graph in graphs.items() if name not in free}
         used = set(ancestors(derived.values()))
         stacks = {v: pt.tensor(shape=(None, *v.type.shape)) for v in self._values if v in used}
-        outputs: Sequence[Any] = vectorize_graph(list(derived.values()), stacks)
+        outputs = vectorize_graph(list(derived.values()), stacks)
         function = pytensor.function(list(stacks.values()), outputs, mode=INTERPRETED)
-        return free, derived, [names[value] for value in stacks], function
-
-
-@singledispatch
-def target_for(description: Any) -> type[Target]:
-    """Find the class of target for a kind of model."""
-    raise TypeError(f"No target is registered for {type(description).__name__}.")
-
-
-def target_of(model: pm.Model, **options: Any) -> Any:
-    """Make the target of a model from the zoo."""
-    return target_for(described(model).owner.op.description)(model, **options)
+        return _Plan(free, derived, [names[value] for value in stacks], function)

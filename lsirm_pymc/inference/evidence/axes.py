@@ -15,6 +15,7 @@ import pymc as pm
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.approximate.sampler import TUNE, ApproximateSampler
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.mcmc.settings import Settings
@@ -24,8 +25,6 @@ from lsirm_pymc.inference.modes.search import search
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.routes import slab_of
 from lsirm_pymc.kernel.marginal.quadrature import by_draw, evenly_spaced
-
-type Array = np.ndarray
 
 FEWEST_AXES = 2
 MOST_AXES = 6
@@ -79,7 +78,7 @@ class Gain(NamedTuple):
 def _cheap_draws(posterior: MarginalPosterior, settings: Settings) -> Array:
     """Give Langevin draws of the item parameters, from the best mode that a brief search finds."""
     target = posterior.target
-    if "w" not in target.shapes:
+    if not target.form.ndim:
         short = replace(settings, method="approximate", draws=_DRAWS, tune=TUNE, chains=2)
         with ApproximateSampler(target, replace(short, deadline=np.inf)) as sampler:
             return np.concatenate(sampler.run().draws[..., : target.n_shared])

@@ -9,9 +9,8 @@ from scipy import stats
 from scipy.interpolate import CubicSpline, PchipInterpolator
 from scipy.special import expit, logit, logsumexp
 
-from lsirm_pymc.priors import Priors
-
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.priors import Priors
 
 NEEDED = np.log(10)
 NOT_NEEDED = np.log(1 / 3)

@@ -20,7 +20,7 @@ from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.mass import Mass
 from lsirm_pymc.inference.modes.regions import everywhere
 from lsirm_pymc.inference.modes.weigh import Modes
-from lsirm_pymc.models.irt.build import build
+from lsirm_pymc.models.registry import item_model
 
 _DRAWS = 300
 _TUNE = 150
@@ -37,7 +37,8 @@ def _mass_without_map(target: ItemTarget, settings: Settings) -> Mass:
     )
     at_zero = Limit(target.slices["gamma"].start, FIXED, np.log(ZERO))
     draws = np.concatenate(sample(target, short, at_zero, fitness=None).draws)
-    model = build(target.design.data, replace(target.description, ndim=0, gamma=0.0))
+    without_map = item_model(target.blueprint.description.name).without_map()
+    model = without_map.build(target.design.data, replace(target.form, ndim=0, gamma=0.0))
     posterior = MarginalPosterior(ItemTarget(model, target.fitted_to))
     points = np.hstack([draws[:, target.slices[name]] for name in posterior.names])
     local = LocalPosterior(posterior, points, settings.rng)

@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
-from lsirm_pymc.families.continuous import LOGISTIC_SD
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.curve import Curve
 from lsirm_pymc.inference.evidence.slope import GridPoint, typical_residuals
@@ -84,11 +83,12 @@ def trace_curve(
     """
     design = target.design
     index = target.slices["gamma"].start
-    in_own_units = not design.standardised and not design.discrete.all()
-    unit = target.y.std() / LOGISTIC_SD if in_own_units else 1.0
+    unit = max(
+        part.family.unit_of_eta(target.y[np.isin(design.item, part.items)]) for part in design.parts
+    )
     middle = Limit(index, FIXED, np.log(0.5 * unit))
     few = replace(settings, chains=2, tune=200 if rough else 300, deadline=np.inf, initvals=None)
-    starts, draws = pilot(target, few, middle, None if start is None else np.array([start] * 2))
+    starts, draws = pilot(target, few, middle, None if start is None else np.array([start, start]))
     coordinates = Coordinates.plain(target, middle).learned(np.concatenate(draws))
     points: list[GridPoint] = []
     residuals = typical_residuals(target, np.concatenate(draws[:, ::5]))
@@ -98,11 +98,8 @@ def trace_curve(
             for gamma in wanted:
                 below = [point for point in points if point.chain.draws > 0 and point.gamma < gamma]
                 near = below[-1].chain.position if below else starts[len(points) % 2]
-                near = (
-                    start
-                    if start is not None and np.log(gamma + 1e-9) > start[index] - 0.7
-                    else near
-                )
+                if start is not None and np.log(gamma + 1e-9) > start[index] - 0.7:
+                    near = start
                 points.append(
                     GridPoint(gamma, coordinates, residuals, near, _BUDGET, settings.seed())
                 )
@@ -113,10 +110,12 @@ def trace_curve(
             settings.advance(chains, first, "Weighing the evidence", timed=False)
             slope, error = np.transpose([point.slope() for point in points])
             grid = np.array([point.gamma for point in points])
-            curve = Curve(grid, slope, error, target.description.priors)
+            curve = Curve(grid, slope, error, target.form.priors)
             enough = rough or time.monotonic() > settings.deadline
-            room = _MOST_POINTS - len(points)
-            wanted = (_to_extend(curve) or ([] if enough else _to_refine(curve)))[:room]
+            wanted = _to_extend(curve)
+            if not wanted and not enough:
+                wanted = _to_refine(curve)
+            wanted = wanted[: _MOST_POINTS - len(points)]
             if wanted:
                 continue
             counts = np.array([chain.draws for chain in chains])

@@ -5,20 +5,19 @@ mimic how the parameters would follow a change of gamma take most of the noise o
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import sparse
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.geometry import mean_distance
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.curve import prior_slope
 from lsirm_pymc.inference.mcmc.chain import Chain
 from lsirm_pymc.inference.mcmc.coordinates import FIXED, Coordinates, Limit
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.models.components.parts import mean_distance
-
-type Array = np.ndarray
 
 ZERO = 1e-4  # stands for gamma = 0, as the sampler works with its log
 _TUNE = 100
@@ -33,11 +32,8 @@ def typical_residuals(target: ItemTarget, draws: Array) -> sparse.csr_array:
     predictor = Predictor(design, {name: x[0] for name, x in inputs.items()})
 
     def residual(item: int, eta: Array) -> Array:
-        up, down = (
-            predictor.log_density(item, target.y[design.cells_of(item)], eta + h)
-            for h in (1e-4, -1e-4)
-        )
-        return ((up - down) / 2e-4).mean(axis=0, keepdims=True)
+        y = target.y[design.cells_of(item)]
+        return predictor.slope(item, y, eta).mean(axis=0, keepdims=True)
 
     return sparse.csr_array(
         (predictor.over_cells(residual)[0], (design.person, design.item)), design.data.shape
@@ -48,12 +44,11 @@ def _map_controls(
     target: ItemTarget, residuals: sparse.csr_array, x: Array, gradient: Array
 ) -> list[Array]:
     """Draw persons and items towards those with whom they have positive residuals."""
-    trait = "theta_raw" if "theta_raw" in target.shapes else "theta"
-    if not {trait, "z", "w"} <= set(target.shapes):
+    traits = [name for name in target.thinned if name != target.inputs["z"].name]
+    if len(traits) != 1 or not (target.is_free("z") and target.is_free("w")):
         return []
-    (theta, d_theta), (z, d_z), (w, d_w) = (
-        (target.view(x, n), target.view(gradient, n)) for n in (trait, "z", "w")
-    )
+    theta, z, w = (target.view(x, name) for name in (traits[0], "z", "w"))
+    d_theta, d_z, d_w = (target.view(gradient, name) for name in (traits[0], "z", "w"))
     theta, d_theta = (np.atleast_3d(values) for values in (theta, d_theta))
     ndim = z.shape[-1]
     radius = mean_distance(z, ndim)
@@ -90,7 +85,7 @@ class GridPoint:
     ) -> None:
         self.gamma = gamma
         self._residuals = residuals
-        self._target: Any = coordinates.target
+        self._target = cast(ItemTarget, coordinates.target)
         self._limit = Limit(self._target.slices["gamma"].start, FIXED, np.log(max(gamma, ZERO)))
         self._coordinates = replace(coordinates, limit=self._limit)
         self._waiting: list[Array] = []
@@ -125,9 +120,8 @@ class GridPoint:
         self._digest()
         rows = np.concatenate(self._rows)
         log_gamma = self._limit.value
-        score = (rows[:, 0] - prior_slope(self._target.description.priors, log_gamma)) / np.exp(
-            log_gamma
-        )
+        of_likelihood = rows[:, 0] - prior_slope(self._target.form.priors, log_gamma)
+        score = of_likelihood / np.exp(log_gamma)
         controls = rows[:, 1:]
         weights = np.linalg.lstsq(controls - controls.mean(axis=0), score - score.mean())[0]
         cleaned = score - controls @ weights

@@ -1,6 +1,6 @@
 """Telling which chains sit in different arrangements of the items, and which are far worse.
 
-This serves models whose modes cannot be weighed, such as networks and changed models.
+This serves models whose modes cannot be weighed, such as networks.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from lsirm_pymc.inference.mcmc.convergence import ITEM_SHARE, Geometry
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.geometry import Geometry
 from lsirm_pymc.inference.mcmc.settings import Settings
-
-type Array = np.ndarray
+from lsirm_pymc.results.convergence import ITEM_SHARE
 
 _APART = 1.5  # posterior SDs by which two arrangements must differ in some distances
 _STEADY = 2.0  # how much more two chains must differ than the halves of either one
@@ -23,7 +23,7 @@ _MOST_DRAWS = 300
 
 
 class Fitness(NamedTuple):
-    """Scores the last of a chain's draws so far, on the scale of log density.
+    """Scores one of the target's vectors, on the scale of log density.
 
     An arrangement is clearly worse when it is behind by `margin`, beyond two standard errors.
     """
@@ -44,7 +44,7 @@ def arrangements(draws: Mapping[str, Array], geometry: Geometry, long: bool = Fa
     moved from one arrangement to another does not join the two.
     """
     chains, length = next(iter(draws.values())).shape[:2]
-    if geometry.left not in draws or length < 20 or chains < 2:
+    if not geometry.applies_to(draws) or length < 20 or chains < 2:
         return np.zeros(chains, int)
     thinned = {name: x[:, :: 1 + length // _MOST_DRAWS] for name, x in draws.items()}
     distances = geometry.between(thinned, geometry.pairs(draws))
@@ -53,9 +53,8 @@ def arrangements(draws: Mapping[str, Array], geometry: Geometry, long: bool = Fa
         _separation(distances[a], distances[b]) / max(_APART, _STEADY * min(drift[a], drift[b]))
         for a, b in zip(*np.triu_indices(chains, 1), strict=True)
     ]
-    return pd.factorize(fcluster(linkage(apart, "complete" if long else "single"), 1, "distance"))[
-        0
-    ]
+    tree = linkage(apart, "complete" if long else "single")
+    return pd.factorize(fcluster(tree, 1, "distance"))[0]
 
 
 def rank_modes(
@@ -69,7 +68,7 @@ def rank_modes(
         return arrangement, np.zeros(len(draws))
     late = np.linspace(draws.shape[1] // 2, draws.shape[1] - 1, _COMPARED).astype(int)
     cases = [
-        draws[chain, : k + 1]
+        draws[chain, k]
         for chains in (np.flatnonzero(arrangement == a) for a in np.unique(arrangement))
         for chain, k in zip(cycle(chains), late)
     ]
@@ -77,5 +76,5 @@ def rank_modes(
     mean = fits.mean(axis=1)
     error = np.sqrt(2 * fits.var(axis=1, ddof=1).mean() / _COMPARED)
     deficit = mean.max() - mean
-    deficit *= deficit > fitness.margin + 2 * error
+    deficit[deficit <= fitness.margin + 2 * error] = 0
     return np.argsort(np.argsort(-mean))[arrangement], deficit[arrangement]

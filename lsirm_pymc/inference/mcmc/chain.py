@@ -5,31 +5,23 @@ to us through nutpie's expand callback, and that callback waits until more draws
 draws depend on the seed alone, whatever the number of cores.
 """
 
-import ctypes
 import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
-from typing import Any, Self
+from itertools import count
+from typing import Protocol, Self
 
 import numpy as np
-import nutpie
-from nutpie.compile_pymc import CompiledPyMCModel
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates
-from lsirm_pymc.inference.mcmc.entry import Steering, entry_point
+from lsirm_pymc.inference.mcmc.entry import entry_point
+from lsirm_pymc.internals.nuts import BackgroundChain, Steering
 
 # A step between iterations. It returns its argument, or another vector to go on from.
 type Step = Callable[[np.ndarray], np.ndarray]
 
-_EXPAND = ctypes.CFUNCTYPE(
-    ctypes.c_int64,
-    *[ctypes.c_uint64] * 2,
-    *[ctypes.POINTER(ctypes.c_double)] * 2,
-    ctypes.c_void_p,
-)
-_STATS = ("diverging", "energy", "depth", "n_steps", "step_size", "mean_tree_accept")
 _TURN = 10  # iterations that a chain runs before it lets another have the core
 
 
@@ -48,7 +40,7 @@ class Chain:
         most: int,
         seed: int,
         between: Step | None = None,
-        **settings: Any,
+        **settings: float,
     ) -> None:
         self.tune = tune
         self.iterations = 0
@@ -63,16 +55,15 @@ class Chain:
         self._lifts: list[float] = []
         self._allowed = 0
         self._closed = False
-        self._error = None
+        self._error: BaseException | None = None
         self._changed = threading.Condition()
-        self._callback = _EXPAND(self._receive)
         self._settings = settings | {"seed": seed}
-        self._sampler: Any = None
+        self._sampler: BackgroundChain | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *error: object) -> None:
         self.close()
 
     @property
@@ -80,49 +71,27 @@ class Chain:
         """The number of draws so far; negative during warm-up."""
         return self.iterations - self.tune
 
-    def _start(self) -> Any:
-        target = self._coordinates.target
+    def _start(self) -> BackgroundChain:
         first = self._coordinates.to_sampler(self.position)
-        tries = iter(range(1000))
+        tries = count()
 
-        def initial_point(seed: int) -> np.ndarray:
+        def initial_point(seed: int) -> Array:
             # nutpie asks again if it finds no finite density or gradient there.
             return first + np.random.default_rng(seed).normal(0, 0.01 * next(tries), len(first))
 
-        model = CompiledPyMCModel(
-            compiled_logp_func=entry_point(),
-            compiled_expand_func=SimpleNamespace(
-                address=ctypes.cast(self._callback, ctypes.c_void_p).value
-            ),
-            initial_point_func=initial_point,
-            user_data=self._steering.addresses(),
-            n_expanded=1,
-            shape_info=(["unused"], [slice(0, 1)], [()]),
-            _n_dim=target.size,
-            _shapes={},
-            _coords={},
-            dims={},
-            shared_data={},
-            shared_var_keys={},
-            logp_func=None,
-            expand_func=None,
-        )
-        return nutpie.sample(
-            model,
+        return BackgroundChain(
+            entry_point(),
+            self._steering.addresses(),
+            len(first),
+            initial_point,
+            self._receive,
             tune=self.tune,
-            draws=2 * self._most + 1,
-            chains=1,
-            cores=1,
-            blocking=False,
-            progress_bar=False,
-            return_raw_trace=True,
+            draws=2 * self._most + 1,  # a move after each draw takes an iteration of its own
             **self._settings,
         )
 
-    def _receive(self, size: int, _: int, point: Any, out: Any, data: Any) -> int:
+    def _receive(self, position: Array) -> None:
         """Take one draw, on nutpie's thread."""
-        out[0] = 0.0
-        position = np.ctypeslib.as_array(point, (size,))
         with self._changed:
             self._received += 1
             if self.iterations == self._allowed:
@@ -130,14 +99,13 @@ class Chain:
             try:
                 if self._steering.moving:
                     self._steering.land(position)
-                    return 0
+                    return
                 self._changed.wait_for(lambda: self._closed or self.iterations < self._allowed)
                 if not self._closed:
                     self._take(position)
             except BaseException as error:  # ctypes would swallow it
-                self._error = error  # type: ignore[assignment]
+                self._error = error
                 self._changed.notify_all()
-        return 0
 
     def _take(self, position: np.ndarray) -> None:
         self.position = reached = self._coordinates.to_target(self._steering.read(position))
@@ -168,13 +136,10 @@ class Chain:
 
     def _check_alive(self) -> None:
         sampler = self._sampler
-        self._sampler = None
-        try:
-            sampler.wait(timeout=0.001)  # raises nutpie's own error, if there is one
-        except TimeoutError:
-            self._sampler = sampler
-        else:
-            raise RuntimeError("The sampler stopped early.")
+        self._sampler = None  # one that has ended cannot be stopped
+        if sampler is not None:
+            sampler.check_running()
+        self._sampler = sampler
 
     def close(self) -> dict[str, np.ndarray]:
         """Stop the chain, and return the sampler's statistics for its draws."""
@@ -189,29 +154,40 @@ class Chain:
         self._sampler = None
         if sampler is None:
             return {}
-        _, (stats,) = sampler.abort().get_arrow_trace()
+        stats = sampler.stop()
         if self._error:
             return {}
-        kept = {name: stats.column(name).to_numpy()[self._rows] for name in _STATS}
-        capped = stats.column("maxdepth_reached").to_numpy()[self._rows]
-        return kept | {"energy": kept["energy"] + self._lifts, "reached_max_treedepth": capped}
+        kept = {name: values[self._rows] for name, values in stats.items()}
+        return kept | {"energy": kept["energy"] + self._lifts}
+
+
+class Running(Protocol):
+    """A chain of any kind that can be paused and continued."""
+
+    iterations: int
+    position: Array
+
+    @property
+    def draws(self) -> int: ...
+    def run_to(self, draws: int) -> None: ...
+    def close(self) -> dict[str, Array]: ...
 
 
 def advance(
-    chains: Sequence[Chain],
+    chains: Sequence[Running],
     draws: int | np.ndarray,
     cores: int,
     deadline: float = np.inf,
     report: Callable[[int], None] = lambda iterations: None,
 ) -> bool:
     """Bring all chains to their `draws`, taking turns on the cores. False if time ran out."""
-    waiting: queue.SimpleQueue[Chain] = queue.SimpleQueue()
+    waiting: queue.SimpleQueue[Running] = queue.SimpleQueue()
     goal = dict(zip(chains, np.broadcast_to(draws, len(chains)).tolist(), strict=True))
     for chain in chains:
         if chain.draws < goal[chain]:
             waiting.put(chain)
     stop = threading.Event()
-    errors = []
+    errors: list[BaseException] = []
 
     def work() -> None:
         try:

@@ -23,11 +23,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import njit
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.internals.native import call_native
-from lsirm_pymc.models.components.parts import HIERARCHIES
-
-type Array = np.ndarray
 
 FIXED = 0
 BELOW = -1
@@ -133,20 +131,20 @@ def log_density(y: Array, gradient: Array, packed: Packed) -> float:
         start, stop, mean, spread = blocks[b]
         anchor, stretch, _, bent = moves[b]
         piece = x[start:stop]
-        pull = gradient[start:stop]
+        slopes = gradient[start:stop]
         by_shift = 0.0
         by_stretch = float(len(piece))
         for k in range(len(piece)):
-            by_shift += pull[k]
-            by_stretch += pull[k] * (piece[k] - anchor)
-            pull[k] *= stretch
+            by_shift += slopes[k]
+            by_stretch += slopes[k] * (piece[k] - anchor)
+            slopes[k] *= stretch
         for s in range(len(scalars)):
-            shift = stretch * weights[b, 1 + s] + (s == mean)
+            shift = stretch * weights[b, 1 + s] + (1.0 if s == mean else 0.0)
             growth = bent if s == spread else weights[b, 1 + len(scalars) + s]
             gradient[scalars[s]] += shift * by_shift + growth * by_stretch
     if limited >= 0:
-        own = 1 - abs(slope) if side else -y[limited]
-        gradient[limited] = gradient[limited] * slope + own
+        of_jacobian = 1 - abs(slope) if side else -y[limited]
+        gradient[limited] = gradient[limited] * slope + of_jacobian
     finite = True
     for k in range(len(y)):
         finite &= math.isfinite(gradient[k])
@@ -228,10 +226,10 @@ class Coordinates:
         These have posterior mean zero, so they also serve as control variates.
         """
         pieces = [(x[..., a:b], gradient[..., a:b]) for a, b, *_ in self.blocks]
-        shifts = [pull.sum(axis=-1) for _, pull in pieces]
+        shifts = [slopes.sum(axis=-1) for _, slopes in pieces]
         stretches = [
-            np.einsum("...k,...k", pull, piece - centre) + piece.shape[-1]
-            for (piece, pull), centre in zip(pieces, centres, strict=True)
+            np.einsum("...k,...k", slopes, piece - centre) + piece.shape[-1]
+            for (piece, slopes), centre in zip(pieces, centres, strict=True)
         ]
         return np.stack(shifts + stretches, axis=-1)
 
@@ -257,7 +255,8 @@ class Coordinates:
             slopes[:, self.scalars == self.limit.index] = 0
         shift, stretch = slopes.reshape(2, len(self.blocks), -1)
         for block, (_, _, mean, log_sd) in enumerate(blocks):
-            shift[block] -= np.arange(len(origin)) == mean
+            if mean >= 0:
+                shift[block, mean] -= 1
             if log_sd >= 0:
                 stretch[block, log_sd] = np.clip(stretch[block, log_sd], 1e-3, 1)
         weights = np.column_stack([centres, shift, stretch])
@@ -268,7 +267,7 @@ class Coordinates:
         blocks = self.blocks.copy()
         starts = {n: at.start for n, at in self.target.slices.items()}
         slot = {start: k for k, start in enumerate(self.scalars)}
-        for name, parents in HIERARCHIES.items():
+        for name, parents in self.target.hierarchies.items():
             rows = blocks[:, 0] == starts.get(name, -1)
             blocks[rows, 2:] = [slot.get(starts.get(parent), -1) for parent in parents]
         return blocks

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.mcmc.arrangements import Fitness, arrangements, rank_modes
-from lsirm_pymc.inference.mcmc.chain import Chain, Step
-from lsirm_pymc.inference.mcmc.convergence import DIVERGENT_SHARE, RULES, Mixing, mixing
+from lsirm_pymc.inference.mcmc.chain import Chain, Running, Step
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Limit
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.mcmc.store import Run, Store
+from lsirm_pymc.inference.mcmc.store import Store
 from lsirm_pymc.inference.mcmc.warmup import pilot, split_tune
-
-type Array = np.ndarray
+from lsirm_pymc.results.convergence import DIVERGENT_SHARE, RULES, Mixing, mixing
+from lsirm_pymc.results.record import Stop
+from lsirm_pymc.results.run import Run
 
 _GROWTH = 1.3
 _CAREFUL = (0.93, 0.99)  # acceptance rates to aim for after divergences
@@ -68,7 +69,8 @@ class Sampler(ExitStack):
     def adapt(self, have: int) -> None:
         """Adjust those steps, given this many draws of each chain."""
 
-    def start(self, number: int, position: Array) -> Chain:
+    def start(self, number: int, position: Array) -> Running:
+        """Start one chain."""
         keep = partial(self.store.keep, number)
         most = self.settings.draws or self.schedule.most
         between = self.between(number, position)
@@ -84,8 +86,8 @@ class Sampler(ExitStack):
         )
         return self.enter_context(chain)
 
-    def strays(
-        self, invariants: dict[str, Array], whole: Array, after: int
+    def modes_and_restarts(
+        self, invariants: dict[str, Array], vectors: Array, after: int
     ) -> tuple[Array, dict[int, Array]]:
         """Find each chain's mode, and a new start for those that are in a clearly worse one."""
         mode = arrangements(invariants, self.target.geometry, after >= self.schedule.modes_after)
@@ -93,19 +95,20 @@ class Sampler(ExitStack):
         starts: dict[int, Array] = {}
         if self.fitness is None:
             return mode, starts
-        mode, deficit = rank_modes(self.fitness, whole, mode, self.settings)
+        mode, deficit = rank_modes(self.fitness, vectors, mode, self.settings)
         if len(self.restarts) < 2 * self.settings.chains:
             for number in np.flatnonzero(deficit).tolist():
-                donor = whole[rng.choice(np.flatnonzero(mode == 0))]
+                donor = vectors[rng.choice(np.flatnonzero(mode == 0))]
                 starts[number] = donor[rng.integers(len(donor))].astype(float)
                 self.restarts.append({"chain": number, "draws": after, "deficit": deficit[number]})
         return mode, starts
 
     def warm_up(self) -> bool:
+        """Learn the coordinates from a pilot run, and tune the chains. False if time ran out."""
         positions, draws = pilot(self.target, self.settings, self.limit)
         self.coordinates = Coordinates.plain(self.target, self.limit)
         if draws.size:
-            starts = self.strays(self.target.invariants(draws), draws, 0)[1]
+            starts = self.modes_and_restarts(self.target.invariants(draws), draws, 0)[1]
             settled = [number for number in range(len(draws)) if number not in starts]
             self.coordinates = self.coordinates.learned(np.concatenate(draws[settled]))
             positions = np.array([starts.get(k, x) for k, x in enumerate(positions)])
@@ -130,7 +133,9 @@ class Sampler(ExitStack):
             or not careful
         ):
             return False
-        some = np.concatenate(run.whole[:, :: 1 + run.whole.shape[1] // 250], dtype=float)
+        some = np.concatenate(
+            run.with_persons[:, :: 1 + run.with_persons.shape[1] // 250], dtype=float
+        )
         self.coordinates = self.coordinates.learned(some)
         self.accept = careful[0]
         self.store = Store(self.target, self.settings)
@@ -138,20 +143,22 @@ class Sampler(ExitStack):
         return self.settings.advance(self.chains, 0, "Tuning again")
 
     def sample(self, in_time: bool) -> Run:
+        """Lengthen the chains until they converge, or until there is reason to stop."""
         settings = self.settings
         schedule = self.schedule
         store = self.store
+        target = self.target
         most = settings.draws or schedule.most
         have = max(min(chain.draws for chain in self.chains), 0)
         want = max(have, min(schedule.first_look, most))
         apart_before = False
         while True:
-            store.make_room(have, want)
+            store.thin_for(have, want)
             in_time = settings.advance(self.chains, want, "Sampling") and in_time
             settings.advance(self.chains, min(most, _FEWEST_DRAWS), "Sampling", timed=False)
             have = min(chain.draws for chain in self.chains)
             invariants = self.target.invariants(store.draws.first(have))
-            mode, starts = self.strays(invariants, store.whole.first(have), have)
+            mode, starts = self.modes_and_restarts(invariants, store.with_persons.first(have), have)
             if not in_time:
                 del self.restarts[len(self.restarts) - len(starts) :]
                 return self.result(have, mode, "max_time")
@@ -162,7 +169,9 @@ class Sampler(ExitStack):
                 continue
             if settings.draws is None and have >= schedule.first_check:
                 late = schedule.stalled_after <= have < most
-                found = mixing(invariants, self.target.geometry, None if late else self.rule)
+                found = mixing(
+                    invariants, target.geometry, target.strictly_judged, None if late else self.rule
+                )
                 if not found.problems(self.rule):
                     return self.result(have, np.zeros_like(mode), "converged", found)
                 lasting = mode.any() and apart_before and have >= schedule.modes_after
@@ -177,7 +186,8 @@ class Sampler(ExitStack):
             longer = max(schedule.first_check, int(round(_GROWTH * have, -1)))
             want = settings.draws or min(most, longer)
 
-    def result(self, have: int, mode: Array, stopped: str, found: Mixing | None = None) -> Run:
+    def result(self, have: int, mode: Array, stopped: Stop, found: Mixing | None = None) -> Run:
+        """Stop the chains, and gather their first `have` draws."""
         store = self.store
         stats = [chain.close() for chain in self.chains]
         thin = store.draws.thin
@@ -188,7 +198,11 @@ class Sampler(ExitStack):
             [s["diverging"][:have] for s in stats], starts, 1
         )
         kept["lp"] = store.log_joint(have)
-        draws = store.draws.first(have), store.whole.first(have), store.whole.thin // thin
+        draws = (
+            store.draws.first(have),
+            store.with_persons.first(have),
+            store.with_persons.thin // thin,
+        )
         return Run(*draws, kept, mode, thin, stopped, self.restarts, found)
 
     def begin(self, draws: int) -> None:
@@ -207,6 +221,7 @@ class Sampler(ExitStack):
             self.in_time = self.settings.advance(self.chains, want, "Sampling")
 
     def run(self) -> Run:
+        """Do all of a run."""
         self.begin(0)
         return self.finish()
 

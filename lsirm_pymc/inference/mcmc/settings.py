@@ -1,15 +1,18 @@
 """How long and how wide to sample, and the progress bar."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from lsirm_pymc.inference.mcmc.chain import Chain, advance
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.inference.mcmc.chain import Running, advance
+
+type InitialValues = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class Settings:
     cores: int = 1
     deadline: float = np.inf
     target_accept: float = 0.8
-    initvals: Any = None
+    initvals: InitialValues = None
     runs: int = 1
-    bar: Any = field(default_factory=lambda: tqdm(total=0, disable=True))
+    bar: tqdm = field(default_factory=lambda: tqdm(total=0, disable=True))
 
     def seed(self) -> int:
         """Draw the seed of one chain."""
@@ -46,7 +49,9 @@ class Settings:
         with ThreadPoolExecutor(self.cores) as pool:
             return list(pool.map(work, listed, self.rng.spawn(len(listed))))
 
-    def advance(self, chains: Sequence[Chain], draws: Any, doing: str, timed: bool = True) -> bool:
+    def advance(
+        self, chains: Sequence[Running], draws: int | Array, doing: str, timed: bool = True
+    ) -> bool:
         """Bring the chains to `draws` draws. False if they were `timed` and time ran out."""
         self.bar.total = self.bar.n + int(
             np.maximum(np.subtract(draws, [chain.draws for chain in chains]), 0).sum()

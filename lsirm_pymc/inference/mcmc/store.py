@@ -1,16 +1,14 @@
 """Keeping draws in a fixed amount of memory."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from lsirm_pymc.errors import DataError
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.errors import MemoryLimitError
 from lsirm_pymc.inference.compile.target import Target
-from lsirm_pymc.inference.mcmc.convergence import Mixing
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.memory import free_bytes
-
-type Array = np.ndarray
 
 MOST_KEPT = 2000
 FEWEST_KEPT = 500
@@ -19,71 +17,51 @@ PERSON_BYTES = 1e9  # past this, person draws are thinned and kept in single pre
 FEWEST_PERSON_DRAWS = {"nuts": 1000, "approximate": 100}  # of all chains, whatever they take
 
 
-@dataclass
-class Run:
-    """Draws as (chain, draw, coordinate), and how they came about.
+class Capacity(NamedTuple):
+    """How many draws a chain may keep, and how many of persons if those are kept apart; else 0."""
 
-    `draws` may lack the persons' coordinates. `whole` has them, for one draw in `every`.
-    """
-
-    draws: Array
-    whole: Array
-    every: int
-    stats: dict[str, Array]
-    mode: Array
-    thin: int
-    stopped: str  # "converged", "draws", "modes", "stalled", "cap" or "max_time"
-    restarts: list[dict[str, float]] = field(default_factory=list)
-    mixing: Mixing | None = None
-
-    @property
-    def split(self) -> bool:
-        """Whether the persons are kept apart."""
-        return self.draws.shape[2] < self.whole.shape[2]
+    draws: int
+    person_draws: int
 
 
-def rooms(target: Target, settings: Settings, copies: float = 1.5) -> tuple[int, int]:
-    """Decide how many draws a chain may keep, and how many of persons if those are kept apart.
+def capacity(target: Target, settings: Settings, copies: float = 1.5) -> Capacity:
+    """Decide how many draws to keep, and refuse a fit that memory cannot hold."""
+    chains = settings.chains
 
-    A fit that memory cannot hold is refused.
-    """
-
-    def room(numbers: int) -> int:
-        affordable = KEPT_BYTES / (8 * numbers * settings.chains * settings.runs) // 2 * 2
+    def affordable_draws(numbers: int) -> int:
+        affordable = KEPT_BYTES / (8 * numbers * chains * settings.runs) // 2 * 2
         return settings.draws or int(np.clip(affordable, FEWEST_KEPT, MOST_KEPT))
 
-    shared = target.n_shared
-    whole = target.stored_size
-    chains = settings.chains
-    kept = room(whole)
-    apart = 0
-    needed = 8 * whole * kept * chains
-    if needed > PERSON_BYTES and whole > 2 * shared:
+    size = target.stored_size
+    kept = Capacity(affordable_draws(size), 0)
+    needed = 8 * size * kept.draws * chains
+    if needed > PERSON_BYTES and size > 2 * target.n_shared and target.thinned:
+        draws = affordable_draws(target.n_shared)
         fewest = -(-FEWEST_PERSON_DRAWS[settings.method] // chains)
-        kept = room(shared)
-        apart = min(kept, max(fewest, int(PERSON_BYTES / (4 * whole * chains))))
-        needed = chains * (8 * shared * kept + 4 * whole * apart)
-    if copies * needed > (free := free_bytes()):
-        raise DataError(
-            f"{chains} chains of {kept:,} draws of {whole:,} parameters need "
+        kept = Capacity(draws, min(draws, max(fewest, int(PERSON_BYTES / (4 * size * chains)))))
+        needed = chains * (8 * target.n_shared * kept.draws + 4 * size * kept.person_draws)
+    free = free_bytes()
+    if copies * needed > free:
+        raise MemoryLimitError(
+            f"{chains} chains of {kept.draws:,} draws of {size:,} parameters need "
             f"{copies * needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB are free. Pass a "
             "smaller draws=, fewer chains, or method='approximate'."
         )
-    return kept, apart
+    return kept
 
 
-class _Shelf:
+class _Trace:
     """The first `size` numbers of each draw. When it fills, every second draw is dropped."""
 
-    def __init__(self, chains: int, room: int, size: int, dtype: str = "float64") -> None:
-        self.draws = np.empty((chains, room, size), dtype)
+    def __init__(self, chains: int, length: int, size: int, dtype: str = "float64") -> None:
+        self.draws = np.empty((chains, length, size), dtype)
         self.thin = 1
 
     def keep(self, chain: int, draw: int, x: Array) -> None:
         if draw % self.thin == 0:
             self.draws[chain, draw // self.thin] = x[: self.draws.shape[2]]
 
-    def make_room(self, have: int, want: int) -> None:
+    def thin_for(self, have: int, want: int) -> None:
         while want > self.thin * self.draws.shape[1]:
             self.thin *= 2
             for k in range(1, -(-have // self.thin)):
@@ -97,25 +75,28 @@ class Store:
     """The draws of a run's chains, with their log density."""
 
     def __init__(self, target: Target, settings: Settings) -> None:
-        (kept, apart) = rooms(target, settings)
+        kept = capacity(target, settings)
         chains = settings.chains
         self._target = target
-        self.draws = _Shelf(chains, kept, target.n_shared if apart else target.size)
-        self.whole = _Shelf(chains, apart, target.size, "float32") if apart else self.draws
-        self._density = _Shelf(chains, kept, 1)
+        self._density = _Trace(chains, kept.draws, 1)
+        if kept.person_draws:
+            self.draws = _Trace(chains, kept.draws, target.n_shared)
+            self.with_persons = _Trace(chains, kept.person_draws, target.size, "float32")
+        else:
+            self.draws = self.with_persons = _Trace(chains, kept.draws, target.size)
 
     def keep(self, chain: int, draw: int, x: Array, density: float | None = None) -> None:
         """Take one draw, unless thinning drops it."""
         if draw % self.draws.thin == 0:
-            for shelf in {self.draws, self.whole}:
-                shelf.keep(chain, draw, x)
+            for trace in {self.draws, self.with_persons}:
+                trace.keep(chain, draw, x)
             value = self._target.density(x)[0] if density is None else density
             self._density.keep(chain, draw, np.array([value]))
 
-    def make_room(self, have: int, want: int) -> None:
+    def thin_for(self, have: int, want: int) -> None:
         """Thin the `have` draws so far until `want` will fit."""
-        for shelf in {self.draws, self.whole, self._density}:
-            shelf.make_room(have, want)
+        for trace in {self.draws, self.with_persons, self._density}:
+            trace.thin_for(have, want)
 
     def log_joint(self, draws: int) -> Array:
         """Give the log joint density of the kept draws, on the variables' own scales."""

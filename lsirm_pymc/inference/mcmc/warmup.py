@@ -21,13 +21,10 @@ def split_tune(tune: int) -> tuple[int, int, int]:
 
 def starting_points(target: Target, settings: Settings) -> np.ndarray:
     """Scatter the chains near the origin, so that each finds an arrangement by itself."""
-    centre = target.centre.copy()
-    for name, at in target.slices.items():
-        if f"free:{name}" in target.description.variables:
-            centre[at] = 0  # the middle of a vague prior can be far from any posterior
-    starts = centre + settings.rng.normal(0, _JITTER, (settings.chains, target.size))
+    starts = target.centre + settings.rng.normal(0, _JITTER, (settings.chains, target.size))
     given = settings.initvals or {}
-    given = [given] * settings.chains if isinstance(given, Mapping) else given
+    if isinstance(given, Mapping):
+        given = [given for _ in starts]
     if len(given) != settings.chains:
         raise ValueError(f"initvals has {len(given)} entries for {settings.chains} chains.")
     for start, values in zip(starts, given, strict=True):
@@ -35,10 +32,9 @@ def starting_points(target: Target, settings: Settings) -> np.ndarray:
             place = target.view(start, name)
             place[...] = target.unconstrained(name, value)
     if not np.isfinite(target.density(starts[0])[0]):
-        raise ValueError(
-            "The log posterior is not finite at the starting point. Check what was added to the "
-            "model with model.debug(), or pass initvals=."
-        )
+        problem = "The log posterior is not finite at the starting point."
+        remedy = "Check the model with model.debug(), or pass initvals=."
+        raise ValueError(" ".join([problem, *target.requirements, remedy]))
     return starts
 
 

@@ -2,24 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.modes.standardise import Standardiser
 from lsirm_pymc.kernel.marginal.quadrature import evenly_spaced
-
-type Array = np.ndarray
-
-
-class Estimate(NamedTuple):
-    """A value and its Monte Carlo error."""
-
-    value: float
-    error: float
+from lsirm_pymc.results.record import Estimate
 
 
 def solve_bridge(own: Array, fitted: Array) -> Estimate:

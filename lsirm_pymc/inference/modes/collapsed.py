@@ -14,13 +14,13 @@ from itertools import product
 
 import numpy as np
 
-from lsirm_pymc.families.base import NUMPY
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.regions import Allows, features, leading_scores
 from lsirm_pymc.kernel.marginal.item_side import item_side
 from lsirm_pymc.kernel.marginal.quadrature import Placed
 
-type Array = np.ndarray
 # Moves a standard point, given the nodes.
 type Move = Callable[[Array, Placed, np.random.Generator], Array]
 

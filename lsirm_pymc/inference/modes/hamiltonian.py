@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.modes.collapsed import turned
 from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.regions import Allows
 from lsirm_pymc.kernel.marginal.quadrature import Placed
-
-type Array = np.ndarray
 
 NODES = 16  # of an ordinary person
 

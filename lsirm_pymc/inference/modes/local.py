@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.orientation import Orientation
 from lsirm_pymc.inference.modes.standardise import Layout, cross_fitted
 from lsirm_pymc.kernel.marginal.quadrature import TYPICAL, Quadrature, evenly_spaced
-
-type Array = np.ndarray
 
 _MOST_DRAWS = 4000
 _FEWEST_DRAWS = 200
@@ -34,7 +33,7 @@ class LocalPosterior:
         target = posterior.target
         most = np.clip(_MOST_NUMBERS // target.n_shared, _FEWEST_DRAWS, _MOST_DRAWS)
         wide = np.array(draws[:: -(-len(draws) // most), : target.n_shared], float)
-        if "w" in target.shapes:
+        if target.form.ndim:
             self.orientation = Orientation(target.view(wide, "w"))
             wide = self.widened(wide, rng)
         self.folds, self.standardisers = cross_fitted(wide, Layout.of(target, posterior.names))
@@ -51,7 +50,7 @@ class LocalPosterior:
 
     def narrowed(self, wide: Array) -> tuple[Array, Array]:
         """Give the aligned point of each wide one, and the log of the factor on its density."""
-        if "w" not in self.posterior.target.shapes:
+        if not self.posterior.target.form.ndim:
             return wide, np.zeros(len(wide))
         points = wide.copy()
         w = self.posterior.target.view(points, "w")

@@ -6,21 +6,19 @@ from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
-from lsirm_pymc.families.base import GRAPH, NUMPY, Tensor
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import GRAPH, NUMPY
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.internals.native import native_function
-from lsirm_pymc.kernel.fused.op import with_shared_indices
 from lsirm_pymc.kernel.marginal.item_side import (
-    ITEM_SIDE,
-    TRAIT_PRIOR,
+    INTEGRATED,
     ItemSide,
     item_side,
-    trait_prior,
 )
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
-
-type Array = np.ndarray
+from lsirm_pymc.results.items.posterior import NORMAL_PERSONS
 
 
 class CompiledSide:
@@ -32,8 +30,8 @@ class CompiledSide:
 
     def __init__(
         self,
-        values: Mapping[Tensor, tuple[int, ...]],
-        log_prior: Tensor,
+        values: Mapping[TensorVariable, tuple[int, ...]],
+        log_prior: TensorVariable,
         side: ItemSide,
         example: ItemSide,
     ) -> None:
@@ -49,8 +47,8 @@ class CompiledSide:
         """Give a point's log prior and its item side."""
         log_prior, gradient = self._function(np.concatenate([point, np.zeros(self._ends[-1])]))
         pieces = np.split(gradient[len(point) :], self._ends[:-1])
-        beta, shift, slopes, gamma, w, *own = map(np.reshape, pieces, self._shapes)
-        return log_prior, ItemSide(beta, shift, slopes, gamma, w, tuple(own))
+        beta, shift, slopes, gamma, w, *auxiliary = map(np.reshape, pieces, self._shapes)
+        return log_prior, ItemSide(beta, shift, slopes, gamma, w, tuple(auxiliary))
 
     def chain_rule(self, point: Array, gradient: ItemSide) -> Array:
         """Give the posterior's gradient at a point, from the likelihood's in its item side."""
@@ -69,16 +67,21 @@ class MarginalPosterior:
         self.target = target
         self.likelihood = MarginalLikelihood(target.design, target.fitted_to)
         self.names = [name for name, at in target.slices.items() if at.start < target.n_shared]
-        self._variables = {n: x for n, x in target.inputs.items() if n in ITEM_SIDE}
-        self._variables |= {n: model[n] for n in TRAIT_PRIOR if n in model.named_vars}
-        self._log_prior = model.logp([model[name] for name in self.names])
+        if target.normal_persons is None:
+            raise ValueError(f"Integrating the persons out takes {NORMAL_PERSONS}.")
+        self._persons = target.normal_persons
+        self._variables = {name: x for name, x in target.inputs.items() if name not in INTEGRATED}
+        self._variables |= self._persons.trait_prior
+        other_observed = [rv for rv in model.observed_RVs if rv is not target.response]
+        free = [model[name] for name in self.names]
+        self._log_prior = model.logp(free + other_observed + model.potentials)
 
     def log_prior(self, points: Array) -> Array:
         """Give the log prior of each point, one to a row, on the target's scale."""
         return self.target.evaluate(points[None], {"prior": self._log_prior})["prior"][0]
 
     def inputs(self, points: Array) -> list[dict[str, Array]]:
-        """Compute the variables in `ITEM_SIDE` at each point."""
+        """Compute the items' inputs and the traits' prior at each point."""
         found = self.target.evaluate(points[None], self._variables)
         return [{name: x[0, k] for name, x in found.items()} for k in range(len(points))]
 
@@ -97,21 +100,19 @@ class MarginalPosterior:
         target = self.target
         graphs = model.replace_rvs_by_values(list(self._variables.values()))
         design = copy(target.design)
-        design.parts = [with_shared_indices(part) for part in design.parts]
+        design.parts = [part.with_shared_indices() for part in design.parts]
         side = item_side(GRAPH, design, dict(zip(self._variables, graphs, strict=True)))
         values = {model.rvs_to_values[model[name]]: target.shapes[name] for name in self.names}
         example = self.side(np.zeros(target.n_shared))
         return CompiledSide(values, self._log_prior, side, example)
 
-    def _traits(self, position: Array) -> tuple[Array, Array | float, Array | float]:
+    def _traits(self, position: Array) -> tuple[Array, Array, Array]:
         """View the traits in a target's vector, and give the mean and SD of their prior."""
-        target = self.target
-        if "theta_raw" in target.shapes:
-            return target.view(position, "theta_raw"), 0.0, 1.0
-        inputs: Mapping[str, Array] = {}
-        if self._variables.keys() & set(TRAIT_PRIOR):
-            (inputs,) = self.inputs(position[None])
-        return target.view(position, "theta")[:, None], *trait_prior(NUMPY, target.design, inputs)
+        traits = self.target.view(position, self._persons.traits)
+        moments = self.target.at(position, self._persons.moments)
+        if traits.ndim == 2:
+            return traits, moments["mean"], moments["sd"]
+        return traits[:, None], moments["mean"].reshape(-1, 1), moments["sd"].reshape(-1, 1)
 
     def persons(self, position: Array) -> Array:
         """Read each person's latent vector x from a target's vector."""

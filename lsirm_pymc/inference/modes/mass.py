@@ -7,12 +7,12 @@ from itertools import batched
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.modes.bridge import Bridge, Estimate
+from lsirm_pymc.inference.modes.bridge import Bridge
 from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
-
-type Array = np.ndarray
+from lsirm_pymc.results.record import Estimate
 
 _FIRST_DRAWS = 96  # on either side of the bridge
 _MOST_DRAWS = 1500

@@ -11,9 +11,8 @@ from itertools import combinations
 
 import numpy as np
 
-from lsirm_pymc.models.procrustes import best_rotation
-
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.procrustes import best_rotation
 
 
 def aligned_to_mean(w: Array) -> Array:

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.geometry import some_pairs
 from lsirm_pymc.inference.compile.items import ItemTarget
-from lsirm_pymc.inference.mcmc.convergence import some_pairs
 
-type Array = np.ndarray
 type Allows = Callable[[Array], Array]  # tells which points, along the last axis, lie in a set
 
 APART = 4.0  # SDs between distinct modes
@@ -30,7 +30,7 @@ def features(target: ItemTarget, points: Array) -> Array:
     w = target.view(points, "w")
     first, second = _pairs(w.shape[-2])
     distances = np.linalg.norm(w[..., first, :] - w[..., second, :], axis=-1)
-    if "gamma" in target.shapes:
+    if target.is_free("gamma"):
         distances *= np.exp(target.view(points, "gamma"))[..., None]
     return distances.astype("float32")
 

@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.items import ItemTarget
-from lsirm_pymc.inference.mcmc.convergence import smallest_ess
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Limit
 from lsirm_pymc.inference.mcmc.run import Sampler
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.mcmc.store import Run
 from lsirm_pymc.inference.mcmc.warmup import split_tune
 from lsirm_pymc.inference.modes.collapsed import Reflections, collapsed_step
 from lsirm_pymc.inference.modes.hamiltonian import NODES, Hamiltonian, held_by_persons
@@ -19,8 +18,8 @@ from lsirm_pymc.inference.modes.search import Candidate
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.kernel.marginal.nodes import FEWEST_NODES
 from lsirm_pymc.kernel.marginal.quadrature import evenly_spaced
-
-type Array = np.ndarray
+from lsirm_pymc.results.convergence import smallest_ess
+from lsirm_pymc.results.run import Run
 
 _PILOT_WARM_UP = 30
 _NEEDED_ESS = 300  # of the slowest distances, for the convergence rule to hold
@@ -140,13 +139,13 @@ class ModeSampler(Sampler):
         upper = lobes(features(self.target, np.concatenate(points)))
         return None if upper is None else upper.reshape(points.shape[:2])
 
-    def strays(
-        self, invariants: dict[str, Array], whole: Array, after: int
+    def modes_and_restarts(
+        self, invariants: dict[str, Array], vectors: Array, after: int
     ) -> tuple[Array, dict[int, Array]]:
         """Number the chains apart only if each keeps to one lobe; a ridge has none."""
-        upper = None if self.may_part else self._lobes(whole[..., : self.target.n_shared])
+        upper = None if self.may_part else self._lobes(vectors[..., : self.target.n_shared])
         if upper is None or (np.abs(upper.mean(axis=1) - 0.5) < 0.45).any():
-            return np.zeros(len(whole), int), {}
+            return np.zeros(len(vectors), int), {}
         side = upper.mean(axis=1) > 0.5
         return (side != side[0]).astype(int), {}
 
@@ -164,7 +163,9 @@ class ModeSampler(Sampler):
         for lobe in (upper, ~upper):
             chain, draw = np.nonzero(lobe[:, :: run.every])
             some = evenly_spaced(len(chain), self.settings.chains)
-            parts.append(Candidate(points[lobe], run.whole[chain[some], draw[some]].astype(float)))
+            parts.append(
+                Candidate(points[lobe], run.with_persons[chain[some], draw[some]].astype(float))
+            )
         return parts
 
     def crossings(self) -> float:
@@ -181,8 +182,10 @@ class ModeSampler(Sampler):
         return np.concatenate(by_chain)
 
     def _hamiltonian_pays(self, have: int) -> bool:
-        whole = np.concatenate(self.store.whole.first(have))
-        some = whole[evenly_spaced(len(whole), min(len(whole), 200))].astype(float)
+        if not self.local.posterior.likelihood.has_gradient:
+            return False
+        vectors = np.concatenate(self.store.with_persons.first(have))
+        some = vectors[evenly_spaced(len(vectors), min(len(vectors), 200))].astype(float)
         cost = _hamiltonian_cost(len(self.target.y))
         return held_by_persons(self.local, some) > _HOLD_PER_ITERATION * cost
 

@@ -4,17 +4,17 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import combinations, count
+from itertools import combinations, count, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.mcmc.warmup import starting_points
 from lsirm_pymc.inference.modes.regions import APART, separation
 from lsirm_pymc.inference.modes.visits import Explorer, Visit
 
-type Array = np.ndarray
 type Plan = Callable[[np.random.Generator], Visit]
 
 _MOST_CANDIDATES = 6
@@ -163,7 +163,7 @@ class _Search:
             too_few = len(basin.typical()) < _PILOT_VISITS and basin.tries < _MOST_TRIES
             if too_few or not basin.tries:
                 basin.tries += _BATCH
-                best = (basin.best(_BATCH) * _BATCH)[:_BATCH]
+                best = islice(cycle(basin.best(_BATCH)), _BATCH)
                 plans += [partial(self.explorer.visit, x.end, x.line) for x in best]
         return plans
 

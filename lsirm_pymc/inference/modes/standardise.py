@@ -16,9 +16,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.optimize import isotonic_regression
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.items import ItemTarget
-
-type Array = np.ndarray
 
 FOLDS = 4
 
@@ -46,13 +45,14 @@ class Layout:
         owner = []
         for number, name in enumerate(names):
             shape = target.shapes[name]
-            dims = model.named_vars_to_dims.get(name, ("",))
+            dims = target.dims_of(name) or (None,)
             size = math.prod(shape)
             rows: list[int | str] = [f"{name} {row}" for row in range(shape[0] if shape else 1)]
-            if dims[0] in ("item", "free_item", "continuous_item", "gap_cut", "step_cut"):
-                rows = [item_of[label] for label in model.coords[dims[0]]]
-            scalar += [size == 1] * size
-            variable += [number] * size
+            labels = model.coords.get(dims[0]) or ()
+            if len(labels) == len(rows) and all(label in item_of for label in labels):
+                rows = [item_of[label] for label in labels]
+            scalar += [size == 1 for _ in range(size)]
+            variable += [number for _ in range(size)]
             owner += [row for row in rows for _ in range(size // len(rows))]
         return cls(np.array(scalar, bool), np.array(variable), pd.factorize(pd.Series(owner))[0])
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.geometry import mean_distance
 from lsirm_pymc.inference.approximate.langevin import LangevinChain
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Limit
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.orientation import aligned_to_mean
 from lsirm_pymc.inference.modes.regions import features
-from lsirm_pymc.models.components.parts import mean_distance
-
-type Array = np.ndarray
 
 _DRAWS = 60
 _FALL = 50  # iterations from a random start
@@ -104,7 +103,7 @@ class Explorer:
         target = self.target
         start = visit.end.copy()
         w = target.view(start, "w")
-        slopes = target.view(start, "alpha") if "alpha" in target.shapes else np.zeros(len(w))
+        slopes = target.view(start, "alpha") if target.is_free("alpha") else np.zeros(len(w))
         bearings = w / mean_distance(w, w.shape[1])[:, None]
         tree = linkage(np.column_stack([bearings, np.exp(slopes - slopes.max())]), "ward")
         most = np.clip(len(w) // 3, 3, _MOST_CLUSTERS)

@@ -8,19 +8,19 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.approximate.sampler import ApproximateSampler
 from lsirm_pymc.inference.mcmc.coordinates import Limit
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.inference.mcmc.store import Run
-from lsirm_pymc.inference.modes.bridge import Estimate
 from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.mass import Mass
 from lsirm_pymc.inference.modes.regions import Allows, Regions, everywhere
 from lsirm_pymc.inference.modes.sampler import ModeSampler
 from lsirm_pymc.inference.modes.search import Candidate
 from lsirm_pymc.inference.modes.visits import Explorer
+from lsirm_pymc.results.record import Estimate
+from lsirm_pymc.results.run import Run
 
-type Array = np.ndarray
 type _Shaped = tuple[Candidate, LocalPosterior]
 
 NEGLIGIBLE = 0.05  # the lightest modes are dropped while together they hold less than this

@@ -6,13 +6,15 @@ of its own to each cell.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from lsirm_pymc.families import FAMILIES
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import TINY
 from lsirm_pymc.internals.lanes import (
     WIDTH,
     add_to,
@@ -22,11 +24,10 @@ from lsirm_pymc.internals.lanes import (
     significand,
     sqrt,
     store,
+    without_reference_counts,
 )
+from lsirm_pymc.kernel.cells import CELLS
 from lsirm_pymc.kernel.fused.tiles import LONGEST_RUN
-from lsirm_pymc.kernel.plain import TINY
-
-type Array = np.ndarray
 
 _compiled = njit(error_model="numpy")
 _LOG_2 = math.log(2)
@@ -35,9 +36,9 @@ _LOG_2 = math.log(2)
 @_compiled
 def _zero_rows(rows: int, like: Array) -> Array:
     """Allocate rows of lanes that each begin on a cache line."""
-    room = np.zeros((rows + 1) * WIDTH, like.dtype)
-    skip = (-np.int64(room.ctypes.data) % 64) // room.itemsize
-    return room[skip : skip + rows * WIDTH]
+    buffer = np.zeros((rows + 1) * WIDTH, like.dtype)
+    skip = (-np.int64(buffer.ctypes.data) % 64) // buffer.itemsize
+    return buffer[skip : skip + rows * WIDTH]
 
 
 @_compiled
@@ -57,32 +58,42 @@ def _row_sum(rows: Array, row: int) -> float:
     return total
 
 
+class Variant(NamedTuple):
+    """What a kernel is compiled for."""
+
+    cell: str  # a key of `CELLS`
+    features: int  # the length of u and v
+    ndim: int
+    shifted: bool
+    by_person: bool
+
+
 @cache
-def kernel(family_name: str, features: int, ndim: int, shifted: bool, by_person: bool) -> Any:
+def kernel(variant: Variant) -> Callable[..., tuple[Array, ...]]:
     """Compile the kernel for one family and one shape of predictor.
 
     Its precision is that of the tiles. It returns the log likelihood and its gradients in gamma,
-    beta, u, v, z, w, the family's own parameters and the cells' shifts. The log likelihood is a
+    beta, u, v, z, w, the auxiliary parameters and the cells' shifts. The log likelihood is a
     vector of one entry, or else of one for each person, without the terms that are free of eta.
     """
-    cell = FAMILIES[family_name].cell
-    item_term = FAMILIES[family_name].item_term
+    key, features, ndim, shifted, by_person = variant
+    cell, item_term = CELLS[key]
     columns = features + ndim  # of a person; an item has beta after them
 
-    @njit(error_model="numpy", _nrt=False)  # type: ignore[call-overload]  # no reference counts
+    @without_reference_counts()
     def sweep(
         gamma: float,
         persons: Array,
         items: Array,
-        own: Array,
+        auxiliary: Array,
         y: Array,
         tile_item: Array,
         run_start: Array,
         run_block: Array,
-        own_start: Array,
+        auxiliary_start: Array,
         d_persons: Array,
         d_items: Array,
-        d_own: Array,
+        d_auxiliary: Array,
         sums: Array,
         slopes: Array,
         distances: Array,
@@ -118,10 +129,10 @@ def kernel(family_name: str, features: int, ndim: int, shifted: bool, by_person:
             linear_sum = powers = slope_by_distance = zero
             for t in range(length):
                 item = tile_item[np.uint64(start + t)]
-                first = own_start[np.uint64(item)]
-                last = own_start[np.uint64(item + 1)]
+                first = auxiliary_start[np.uint64(item)]
+                last = auxiliary_start[np.uint64(item + 1)]
                 linear, factor, slope = cell(
-                    load(y, start + t), load(slopes, t), own, first, last, d_own
+                    load(y, start + t), load(slopes, t), auxiliary, first, last, d_auxiliary
                 )
                 store(slopes, t, slope)
                 if shifted:
@@ -183,20 +194,20 @@ def kernel(family_name: str, features: int, ndim: int, shifted: bool, by_person:
         v: Array,
         z: Array,
         w: Array,
-        own: Array,
+        auxiliary: Array,
         shift: Array,
         y: Array,
         tile_item: Array,
         run_start: Array,
         run_block: Array,
         order: Array,
-        own_start: Array,
+        auxiliary_start: Array,
         counts: Array,
     ) -> tuple[Array, ...]:
         places = len(order)
-        n_items = len(own_start) - 1
+        n_items = len(auxiliary_start) - 1
         weight = gamma.item()
-        if len(beta) != n_items or len(own) != len(counts):
+        if len(beta) != n_items or len(auxiliary) != len(counts):
             raise ValueError("the parameters do not have the size of the data")
         blocks = (places + WIDTH - 1) // WIDTH
         persons = _zero_rows(blocks * columns, y)
@@ -218,16 +229,30 @@ def kernel(family_name: str, features: int, ndim: int, shifted: bool, by_person:
             for k in range(ndim):
                 items[i * (columns + 1) + features + k] = w[i, k]
         d_items = _zero_rows(len(items), y)
-        d_own_lanes = _zero_rows(len(own), y)
+        d_auxiliary_lanes = _zero_rows(len(auxiliary), y)
         shifts = _like(shift, y)
-        by_place = np.zeros(blocks * WIDTH * by_person)
+        by_place = np.zeros(blocks * WIDTH if by_person else 0)
 
         total, d_gamma = sweep(
-            weight, persons, items, _like(own, y), y, tile_item, run_start, run_block,
-            own_start, d_persons, d_items, d_own_lanes, _zero_rows(2, y),
-            _zero_rows(LONGEST_RUN, y), _zero_rows(LONGEST_RUN, y), _zero_rows(LONGEST_RUN, y),
-            shifts, by_place,
-        )  # fmt: skip
+            weight,
+            persons,
+            items,
+            _like(auxiliary, y),
+            y,
+            tile_item,
+            run_start,
+            run_block,
+            auxiliary_start,
+            d_persons,
+            d_items,
+            d_auxiliary_lanes,
+            _zero_rows(2, y),
+            _zero_rows(LONGEST_RUN, y),
+            _zero_rows(LONGEST_RUN, y),
+            _zero_rows(LONGEST_RUN, y),
+            shifts,
+            by_place,
+        )
 
         d_u = np.zeros(u.shape)
         d_z = np.zeros(z.shape)
@@ -244,21 +269,33 @@ def kernel(family_name: str, features: int, ndim: int, shifted: bool, by_person:
         d_beta = np.empty(n_items)
         d_v = np.empty(v.shape)
         d_w = np.empty(w.shape)
-        d_own = np.empty(len(own))
-        for k in range(len(own)):
-            d_own[k] = _row_sum(d_own_lanes, k)
+        d_auxiliary = np.empty(len(auxiliary))
+        for k in range(len(auxiliary)):
+            d_auxiliary[k] = _row_sum(d_auxiliary_lanes, k)
         for i in range(n_items):
             d_beta[i] = _row_sum(d_items, i * (columns + 1) + columns)
             for k in range(features):
                 d_v[i, k] = _row_sum(d_items, i * (columns + 1) + k)
             for k in range(ndim):
                 d_w[i, k] = weight * _row_sum(d_items, i * (columns + 1) + features + k)
-            first = own_start[i]
-            last = own_start[i + 1]
+            first = auxiliary_start[i]
+            last = auxiliary_start[i + 1]
             if last > first:
-                total += item_term(own[first:last], counts[first:last], d_own[first:last])
+                total += item_term(
+                    auxiliary[first:last], counts[first:last], d_auxiliary[first:last]
+                )
         if not by_person:
             totals[0] = total
-        return totals, np.array(d_gamma), d_beta, d_u, d_v, d_z, d_w, d_own, _like(shifts, totals)
+        return (
+            totals,
+            np.array(d_gamma),
+            d_beta,
+            d_u,
+            d_v,
+            d_z,
+            d_w,
+            d_auxiliary,
+            _like(shifts, totals),
+        )
 
     return log_likelihood

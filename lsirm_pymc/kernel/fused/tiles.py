@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.families.base import Part
 from lsirm_pymc.internals.lanes import WIDTH
-from lsirm_pymc.kernel.design import Design, Part
-
-type Array = np.ndarray
+from lsirm_pymc.kernel.design import Design
 
 # Sums in single precision are moved to double precision after at most this many tiles.
 LONGEST_RUN = 64
@@ -30,7 +30,7 @@ class Tiles(NamedTuple):
     run_start: Array  # the first tile of each run, then the number of tiles
     run_block: Array
     person: Array  # the person in each place of the blocks
-    own_start: Array  # where each item's own parameters begin
+    auxiliary_start: Array  # where each item's auxiliary parameters begin
     counts: Array  # the family's summary of the responses
 
     def cells(self, n_items: int) -> Array:
@@ -71,7 +71,7 @@ def _places(answering: list[Array], n_persons: int) -> tuple[Array, list[Array],
 
 def lay_out(design: Design, part: Part, y: Array, dtype: str) -> Tiles:
     """Tile one family's share of the responses `y`, leaving out those that are NaN."""
-    (n_persons, n_items) = design.data.shape
+    n_persons, n_items = design.data.shape
     y = design.scaled(y)
     answering = []
     answers = []
@@ -89,8 +89,8 @@ def lay_out(design: Design, part: Part, y: Array, dtype: str) -> Tiles:
     counts = np.zeros(part.start[-1])
     for i, at, values in zip(part.items, places, answers, strict=True):
         tiles[np.searchsorted(keys, at.astype("int64") // WIDTH * n_items + i), at % WIDTH] = values
-        own = slice(*part.start[i : i + 2])
-        counts[own] = part.family.counts(values, own.stop - own.start)
+        first, last = part.start[i : i + 2]
+        counts[first:last] = part.family.counts(values, last - first)
 
     tile_block, tile_item = np.divmod(keys, n_items)
     place_in_block = np.arange(len(keys)) - np.searchsorted(tile_block, tile_block)

@@ -11,13 +11,14 @@ the table cost nothing.
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numba.extending import overload
 
-from lsirm_pymc.families import FAMILIES
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import TINY
 from lsirm_pymc.internals.lanes import (
     WIDTH,
     add_to,
@@ -28,37 +29,35 @@ from lsirm_pymc.internals.lanes import (
     significand,
     sqrt,
     store,
+    without_reference_counts,
 )
-from lsirm_pymc.kernel.fused.op import source_version
-from lsirm_pymc.kernel.plain import TINY
-
-type Array = np.ndarray
+from lsirm_pymc.kernel.cells import CELLS, source_version
 
 _LOG_2 = math.log(2)
 
 
-def _cell(family, y, eta, own, first, last, gradient):  # type: ignore[no-untyped-def]
-    """Call the `cell` of the family with this name. Numba can cache code that holds only names."""
+def _cell(key, y, eta, auxiliary, first, last, gradient):  # type: ignore[no-untyped-def]
+    """Call the `cell` under this key. Numba can cache code that holds only keys."""
     raise TypeError("_cell works only in compiled code")
 
 
 @overload(_cell, prefer_literal=True, jit_options={"forceinline": True})
-def _cell_of_family(family, y, eta, own, first, last, gradient):  # type: ignore[no-untyped-def]
-    cell = FAMILIES[family.literal_value].cell
-    return lambda family, y, eta, own, first, last, gradient: cell(
-        y, eta, own, first, last, gradient
+def _cell_under_key(key, y, eta, auxiliary, first, last, gradient):  # type: ignore[no-untyped-def]
+    cell = CELLS[key.literal_value].cell
+    return lambda key, y, eta, auxiliary, first, last, gradient: cell(
+        y, eta, auxiliary, first, last, gradient
     )
 
 
-def _item_term(family, own, counts, gradient):  # type: ignore[no-untyped-def]
-    """Call the `item_term` of the family with this name."""
+def _item_term(key, auxiliary, counts, gradient):  # type: ignore[no-untyped-def]
+    """Call the `item_term` under this key."""
     raise TypeError("_item_term works only in compiled code")
 
 
 @overload(_item_term, prefer_literal=True)
-def _item_term_of_family(family, own, counts, gradient):  # type: ignore[no-untyped-def]
-    item_term = FAMILIES[family.literal_value].item_term
-    return lambda family, own, counts, gradient: item_term(own, counts, gradient)
+def _item_term_under_key(key, auxiliary, counts, gradient):  # type: ignore[no-untyped-def]
+    item_term = CELLS[key.literal_value].item_term
+    return lambda key, auxiliary, counts, gradient: item_term(auxiliary, counts, gradient)
 
 
 class Cells(NamedTuple):
@@ -68,21 +67,21 @@ class Cells(NamedTuple):
     item: Array
     slot: Array  # where each cell's offset lies
     y: Array
-    own_start: Array  # where each item's own parameters begin
+    auxiliary_start: Array  # where each item's auxiliary parameters begin
 
 
 class Parameters(NamedTuple):
-    """The predictor's parts and the family's own parameters, or else their gradients."""
+    """The predictor's parts and the auxiliary parameters, or else their gradients."""
 
     offset: Array
     slopes: Array
     gamma: Array
     w: Array
-    own: Array
+    auxiliary: Array
 
 
 @cache
-def sweep(family: str, size: int, linear: int, ndim: int, gradient: bool) -> Callable[..., Any]:
+def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callable[..., int]:
     """Compile a pass over nodes of `size` coordinates, of which the first `linear` have slopes.
 
     Without `gradient` it adds each node's log likelihood to `by_node`, leaving out the terms that
@@ -92,9 +91,9 @@ def sweep(family: str, size: int, linear: int, ndim: int, gradient: bool) -> Cal
     first_axis = size - ndim
     version = source_version()
 
-    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+    @without_reference_counts(cache=True, nogil=True)
     def run(
-        x: Array, by_node: Array, cells: Cells, given: Parameters, sums: Any, scratch: Array
+        x: Array, by_node: Array, cells: Cells, given: Parameters, sums: Parameters, scratch: Array
     ) -> int:
         blocks = by_node.shape[1] // WIDTH
         zero = fill(load(scratch, 0), 0.0)
@@ -117,11 +116,11 @@ def sweep(family: str, size: int, linear: int, ndim: int, gradient: bool) -> Cal
                     if ndim:
                         eta -= gamma * distance
                     y = fill(zero, cells.y[c])
-                    first = cells.own_start[i]
-                    last = cells.own_start[i + np.uint64(1)]
+                    first = cells.auxiliary_start[i]
+                    last = cells.auxiliary_start[i + np.uint64(1)]
 
                     if not gradient:
-                        term, factor, _ = _cell(family, y, eta, given.own, first, last, None)
+                        term, factor, _ = _cell(key, y, eta, given.auxiliary, first, last, None)
                         total += term
                         product *= factor
                         if c % np.uint64(8) == 0:
@@ -130,18 +129,18 @@ def sweep(family: str, size: int, linear: int, ndim: int, gradient: bool) -> Cal
                         continue
 
                     weight = load(by_node, j * blocks + block)
-                    slope = weight * _cell(family, y, eta, given.own, first, last, scratch)[2]
+                    slope = weight * _cell(key, y, eta, given.auxiliary, first, last, scratch)[2]
                     for k in range(first, last):
-                        add_to(sums.own, k, weight * load(scratch, k))
+                        add_to(sums.auxiliary, k, weight * load(scratch, k))
                         store(scratch, k, zero)
                     add_to(sums.offset, np.int64(cells.slot[c]), slope)
                     for k in range(linear):
                         along = slope * load(x, row + k * blocks)
                         add_to(sums.slopes, np.int64(i) * linear + k, along)
-                    pull = gamma * slope / distance
+                    along_distance = gamma * slope / distance
                     for k in range(ndim):
                         apart = load(x, row + (first_axis + k) * blocks) - given.w[i, k]
-                        add_to(sums.w, np.int64(i) * ndim + k, pull * apart)
+                        add_to(sums.w, np.int64(i) * ndim + k, along_distance * apart)
                     add_to(sums.gamma, 0, -slope * distance)
                 if not gradient:
                     add_to(by_node, j * blocks + block, total - log(product))
@@ -151,24 +150,24 @@ def sweep(family: str, size: int, linear: int, ndim: int, gradient: bool) -> Cal
 
 
 @cache
-def item_terms(family: str) -> Callable[..., Any]:
+def item_terms(key: str) -> Callable[..., tuple[Array, Array, int]]:
     """Compile the terms that are free of eta: what one of each count adds, and the gradient."""
     version = source_version()
 
     @njit(cache=True, nogil=True, error_model="numpy")
-    def run(own: Array, start: Array, counts: Array) -> tuple[Array, Array, int]:
-        each = np.zeros(len(own))
-        gradient = np.zeros(len(own))
-        single = np.zeros(len(own))
-        unused = np.zeros(len(own))
+    def run(auxiliary: Array, start: Array, counts: Array) -> tuple[Array, Array, int]:
+        each = np.zeros(len(auxiliary))
+        gradient = np.zeros(len(auxiliary))
+        single = np.zeros(len(auxiliary))
+        unused = np.zeros(len(auxiliary))
         for i in range(len(start) - 1):
             at = slice(start[i], start[i + 1])
             for k in range(at.start, at.stop):
                 single[k] = 1
-                each[k] = _item_term(family, own[at], single[at], unused[at])
+                each[k] = _item_term(key, auxiliary[at], single[at], unused[at])
                 single[k] = 0
             if at.stop > at.start:
-                _item_term(family, own[at], counts[at], gradient[at])
+                _item_term(key, auxiliary[at], counts[at], gradient[at])
         return each, gradient, version
 
     return run

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import njit
 
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
 
 FEWEST_NODES = 32
 
@@ -64,14 +64,14 @@ def _spread(points: Array, shift: Array, centre: Array, root: Array) -> tuple[Ar
     half = np.float32(0.5)
     for j in range(persons):
         for a in range(size):
-            own_shift = shift[j, a]
+            shift_of_axis = shift[j, a]
             for k in range(count):
-                u = points[a, k] + own_shift
+                u = points[a, k] + shift_of_axis
                 v = (u - np.floor(u) - half) / half
-                room = max(one - v * v, np.float32(_EDGE))
-                stretch = np.float32(_SPREAD) / np.sqrt(np.sqrt(room))
+                inside = max(one - v * v, np.float32(_EDGE))
+                stretch = np.float32(_SPREAD) / np.sqrt(np.sqrt(inside))
                 t[a, k] = stretch * v
-                volume[j, k] *= stretch * (one + room) / room
+                volume[j, k] *= stretch * (one + inside) / inside
             middle = centre[j, a]
             for k in range(count):
                 nodes[j, a, k] = middle

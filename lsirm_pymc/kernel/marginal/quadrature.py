@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
 from lsirm_pymc.kernel.marginal.nodes import FEWEST_NODES, Nodes, Proposals
 
-type Array = np.ndarray
 type Placed = list[Iterable[Nodes]]  # the nodes of each tier
 
 TYPICAL = 8  # draws for which the proposals are made
@@ -52,7 +52,8 @@ class Quadrature:
             likelihood.improve(x, prior, _SCANNING_NODES, rng, _FLATTENING) for x in sides[::2]
         ]
         wide = Proposals.pooled([proposals for proposals, _ in scans])
-        first = Proposals.pooled([likelihood.proposals(sides[0], _FEW_NODES, rng)] * 3 + [wide])
+        usual = likelihood.proposals(sides[0], _FEW_NODES, rng)
+        first = Proposals.pooled([usual, usual, usual, wide])
         found = [likelihood.improve(side, first, 2 * _FEW_NODES, rng) for side in sides]
         narrow = Proposals.pooled([proposals for proposals, _ in found])
 

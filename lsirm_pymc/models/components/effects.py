@@ -1,94 +1,129 @@
-"""The coefficients of a formula's terms, and correlations. Each runs inside a model's context."""
-
-from collections.abc import Sequence
+"""The coefficients of a formula's terms."""
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
-from lsirm_pymc.families.base import Tensor
-from lsirm_pymc.models.components.parts import shared
-from lsirm_pymc.models.formula.terms import Term, Terms
-from lsirm_pymc.priors import Priors
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import shared
+from lsirm_pymc.core.declarations import declare, declare_prior
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.core.scales import normal_text, sd_text
+from lsirm_pymc.kernel.structure import INPUT_DIMS
+from lsirm_pymc.models.components.base import Building, Component, ItemTruth
+from lsirm_pymc.models.components.correlations import correlation_root
+from lsirm_pymc.models.formula.terms import INTERCEPT, Term, Terms, coefficients_name
 
-
-def lkj_root(name: str, size: int, shape: float) -> Tensor:
-    """Add the Cholesky factor of a correlation matrix with an LKJ prior.
-
-    It is built from partial correlations, which under that prior are independent and beta.
-    """
-    below = np.tril_indices(size, -1)
-    beta = shape + (size - 2 - below[1]) / 2
-    partial = 2 * pm.Beta(f"{name}_partial", beta, beta, shape=len(beta)) - 1
-    place = np.zeros((size, size, len(beta)))  # masks compile far sooner than indexing does
-    place[*below, np.arange(len(beta))] = 1
-    left = ((place.cumsum(axis=1) - place) * pt.log1p(-(partial**2))).sum(axis=2)
-    return (np.eye(size) + (place * partial).sum(axis=2)) * pt.exp(left / 2)
+_UNITS = "for an indicator's step or two SDs of a number"
 
 
-def correlation_root(name: str, labels: Sequence[str], shape: float) -> Tensor:
-    """Add a labelled correlation matrix, and return its Cholesky factor."""
-    dims = (f"{name}_a", f"{name}_b")
-    root = lkj_root(name, len(labels), shape)
-    pm.modelcontext(None).add_coords(dict.fromkeys(dims, labels))
-    pm.Deterministic(f"{name}_correlation", root @ root.T, dims=dims)
-    return root
+def fixed_effects_text(priors: Priors) -> str:
+    """State the prior of the effects of covariates."""
+    return f"effects ~ {normal_text((0, priors.effect))}, {_UNITS}"
 
 
-def fixed_effects(terms: Terms, priors: Priors) -> Tensor:
+def varying_effects_text(priors: Priors) -> str:
+    """State the prior of effects that vary by group."""
+    return f"effects that vary normal, with {sd_text('SD', priors.effect_sd)}, {_UNITS}"
+
+
+class Effects(Component):
+    """The effects that ``formula=`` asks for. It comes before the traits and the easiness."""
+
+    def add(self, building: Building) -> dict[str, TensorVariable]:
+        terms = building.terms
+        building.coefficients[terms.fixed] = _fixed_effects(terms, building.priors)
+        for term in terms.varying:
+            if not term.with_beta:
+                building.coefficients[term] = _varying_effects(term, building)
+        return {}
+
+    def finish(self, building: Building) -> dict[str, TensorVariable]:
+        terms = building.terms
+        for term in terms.varying:
+            if term.with_beta:
+                building.coefficients[term] = _varying_effects(term, building)
+        if building.form.formula is not None:
+            _name_effects(building)
+
+        inputs = {}
+        by_input = {
+            "item_effects": terms.person_covariates,
+            "person_effects": terms.item_covariates,
+        }
+        for name, covariates in by_input.items():
+            effects = building.effects_on(name)
+            if covariates and effects is not None:
+                dims = INPUT_DIMS[name]
+                pm.modelcontext(None).add_coord(dims[1], list(covariates))
+                table = effects.reshape((-1, len(covariates)))
+                inputs[name] = pm.Deterministic(name, table, dims=dims)
+        return inputs
+
+    def simulate(self, truth: ItemTruth) -> None:
+        """Draw nothing, since simulated persons and items have no covariates."""
+
+
+def _fixed_effects(terms: Terms, priors: Priors) -> TensorVariable:
     """Add the coefficients of the columns that do not vary by group."""
-    raw = pm.Normal("effect_raw", 0, priors.effect, shape=len(terms.fixed.columns))
-    return (shared("standardiser", terms.standardiser()) * raw).sum(axis=1)
+    count = len(terms.fixed.columns)
+    if not count:
+        return pt.zeros(0)
+    declare_prior(fixed_effects_text(priors))
+    standard = declare(pm.Normal("effect_raw", 0, priors.effect, shape=count), "latent")
+    return (shared("standardiser", terms.standardiser()) * standard).sum(axis=1)
 
 
-def name_effects(terms: Terms, coefficients: Tensor, centre: Tensor, slope: Tensor) -> None:
+def _name_effects(building: Building) -> None:
     """Add `effect`: the coefficients, after the intercept at which every covariate is 0."""
+    terms = building.terms
     columns = terms.fixed.columns
-    pm.modelcontext(None).add_coord("term", ["Intercept", *(x.name for x in columns)])
-    on_trait = np.array([not x.item_name for x in columns], bool)
-    means = np.array([terms.mean(x) for x in columns]) * pt.where(on_trait, slope, 1)
-    intercept = centre - (means * coefficients).sum()
-    pm.Deterministic("effect", pt.concatenate([intercept[None], coefficients]), dims="term")
+    coefficients = building.coefficients[terms.fixed]
+    mean_slope = pt.mean(building.inputs.get("alpha", 1.0))
+    on_trait = np.array([not column.item_name for column in columns], bool)
+    means = np.array([terms.mean(column) for column in columns]) * pt.where(on_trait, mean_slope, 1)
+    intercept = building.mean_easiness - (means * coefficients).sum()
+
+    pm.modelcontext(None).add_coord("term", ["Intercept", *(column.name for column in columns)])
+    effect = pt.concatenate([intercept[None], coefficients])
+    declare(pm.Deterministic("effect", effect, dims="term"), "population")
 
 
-def _testlet_spread(term: Term, scales: np.ndarray) -> Tensor:
+def _testlet_sds(term: Term, scales: Array) -> TensorVariable:
     """Add SDs for each testlet, and repeat them for every person."""
     testlets = term.items.levels
+    labels = testlets
+    if term.columns != [INTERCEPT]:
+        labels = [f"{testlet}:{column.name}" for testlet in testlets for column in term.columns]
     dim = f"{term.group}_testlet"
-    names = [x.name for x in term.columns]
-    labels = testlets if names == ["Intercept"] else [f"{a}:{b}" for a in testlets for b in names]
     pm.modelcontext(None).add_coord(dim, labels)
-    spread = pm.HalfNormal(f"sigma_{term.group}", np.tile(scales, len(testlets)), dims=dim)
+    sds = pm.HalfNormal(f"sigma_{term.group}", np.tile(scales, len(testlets)), dims=dim)
+    declare(sds, "population")
     place = np.arange(len(labels)).reshape(len(testlets), -1)
-    return spread[shared("testlet", np.tile(place, (len(term.persons.levels), 1)))]
+    return sds[shared("testlet", np.tile(place, (len(term.persons.levels), 1)))]
 
 
-def varying_effects(term: Term, priors: Priors, easiness: Tensor = None) -> Tensor:
-    """Add a term's coefficients by group. `easiness` is beta standardised, if that is first."""
+def _varying_effects(term: Term, building: Building) -> TensorVariable:
+    """Add a term's coefficients by group."""
+    priors = building.priors
     group = term.group
-    names = [x.name for x in term.columns]
+    names = [column.name for column in term.columns]
     dims = ("item" if group == "item" else f"{group}_level", f"{group}_term")
     pm.modelcontext(None).add_coords({dims[0]: term.levels, dims[1]: names})
-    scales = priors.effect_sd / np.array([x.scale for x in term.columns])
+    declare_prior(varying_effects_text(priors))
+
+    scales = priors.effect_sd / np.array([column.scale for column in term.columns])
     if term.testlets:
-        spread = _testlet_spread(term, scales)
+        sds = _testlet_sds(term, scales)
     else:
-        spread = pm.HalfNormal(f"sigma_{group}", scales, dims=dims[1])
-    unit = pm.Normal(f"{group}_raw", dims=dims)
-    if term.with_beta:
+        sds = declare(pm.HalfNormal(f"sigma_{group}", scales, dims=dims[1]), "population")
+
+    standard = declare(pm.Normal(f"{group}_raw", dims=dims), "latent")
+    if term.with_beta and building.standard_easiness is not None:
         root = correlation_root(group, ["Intercept", *names], priors.correlation)
-        unit = pt.concatenate([easiness[:, None], unit], axis=1) @ root[1:].T
+        with_easiness = pt.concatenate([building.standard_easiness[:, None], standard], axis=1)
+        standard = with_easiness @ root[1:].T
     elif term.correlated and len(names) > 1:
-        unit = unit @ correlation_root(group, names, priors.correlation).T
-    return pm.Deterministic(f"{group}_effect", unit * spread, dims=dims)
-
-
-def add_up(name: str, coefficients: Sequence[tuple[Term, Tensor]]) -> Tensor:
-    """Sum what the terms contribute to one input, flattened; None if none does."""
-    total = None
-    for term, values in coefficients:
-        if (matrix := term.maps.get(name)) is not None:
-            row, column = (shared(name, index.astype("int64")) for index in matrix.coords)
-            total = pt.zeros(shared(name, matrix.shape[0])) if total is None else total
-            total = total[row].inc(values.ravel()[column] * shared(name, matrix.data))
-    return total
+        standard = standard @ correlation_root(group, names, priors.correlation).T
+    return pm.Deterministic(coefficients_name(group), standard * sds, dims=dims)

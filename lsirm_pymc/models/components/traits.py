@@ -1,64 +1,80 @@
-"""The persons' traits and the items' slopes on them. Each runs inside a model's context."""
+"""The persons' traits theta."""
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
-from lsirm_pymc.families.base import Tensor
-from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.models.components.effects import correlation_root
-from lsirm_pymc.models.components.parts import scale, shared
+from lsirm_pymc.core.declarations import declare, declare_prior
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.core.scales import add_sd, sd_text
+from lsirm_pymc.models.components.base import Building, Component, ItemTruth
+from lsirm_pymc.models.components.correlations import correlation_root
+from lsirm_pymc.models.components.effects import varying_effects_text
 from lsirm_pymc.models.formula.terms import Terms
-from lsirm_pymc.priors import Priors
 
 
-def trait(terms: Terms, mean: Tensor, unit_scale: bool, priors: Priors) -> Tensor:
-    """Add theta about `mean`. With `unit_scale` the slopes carry its spread, and its SD is 1."""
-    mean = 0.0 if mean is None else pm.Deterministic("theta_mean", mean, dims="person")
-    if not terms.traits:
-        spread = 1.0 if unit_scale else scale("sigma_theta", priors.sigma_theta)
-        return pm.Normal("theta", mean, spread, dims="person")
+class Traits(Component):
+    """One normal trait, or several, about the mean that a formula gives each person."""
 
-    names = [x.name for x in terms.traits]
-    pm.modelcontext(None).add_coord("trait", names)
-    whole = terms.whole_traits
-    theta = pm.Normal("theta_raw", dims=("person", "trait"))
-    if terms.correlated_traits:
-        theta = theta @ correlation_root("trait", names, priors.correlation).T
-    if whole.all() and not unit_scale:
-        theta = theta * scale("sigma_theta", priors.sigma_theta, "trait")
-    elif not whole.all():
-        first: Tensor = 1.0 if unit_scale else scale("theta_intercept_sd", priors.sigma_theta)
-        others = pm.HalfNormal(
-            "theta_slope_sd", [priors.effect_sd / x.scale for x in terms.traits[1:]]
+    provides = ("theta",)
+
+    def add(self, building: Building) -> dict[str, TensorVariable]:
+        priors = building.priors
+        mean: TensorVariable | float = 0.0
+        if (effects := building.effects_on("theta")) is not None:
+            mean = pm.Deterministic("theta_mean", effects, dims="person")
+
+        # Slopes with a learned mean carry the trait's spread.
+        unit_sd = building.form.slopes and priors.alpha is None
+        if unit_sd:
+            declare_prior("theta ~ Normal(0, SD 1)")
+        else:
+            declare_prior(f"theta normal with mean 0, and {sd_text('its SD', priors.sigma_theta)}")
+
+        if building.terms.traits:
+            return {"theta": self._several(building.terms, mean, unit_sd, priors)}
+        sd = 1.0 if unit_sd else add_sd("sigma_theta", priors.sigma_theta)
+        return {
+            "theta": declare(
+                pm.Normal("theta", mean, sd, dims="person"), "latent", sd="sigma_theta"
+            )
+        }
+
+    def _several(
+        self, terms: Terms, mean: TensorVariable | float, unit_sd: bool, priors: Priors
+    ) -> TensorVariable:
+        names = [trait.name for trait in terms.traits]
+        pm.modelcontext(None).add_coord("trait", names)
+        theta = declare(pm.Normal("theta_raw", dims=("person", "trait")), "latent")
+        if terms.correlated_traits:
+            theta = theta @ correlation_root("trait", names, priors.correlation).T
+
+        if not terms.abilities.all():
+            theta = theta * self._general_and_slope_sds(terms, unit_sd, priors)
+        elif not unit_sd:
+            theta = theta * add_sd("sigma_theta", priors.sigma_theta, "trait")
+        theta = theta + pt.atleast_1d(pt.as_tensor(mean))[:, None] * terms.abilities
+        return pm.Deterministic("theta", theta, dims=("person", "trait"))
+
+    def _general_and_slope_sds(self, terms: Terms, unit_sd: bool, priors: Priors) -> TensorVariable:
+        """Add the SD of a general trait, and those of persons' slopes on properties of items."""
+        general = 1.0 if unit_sd else add_sd("theta_intercept_sd", priors.sigma_theta)
+        declare_prior(varying_effects_text(priors))
+        scales = [priors.effect_sd / trait.scale for trait in terms.traits[1:]]
+        of_slopes = declare(pm.HalfNormal("theta_slope_sd", scales), "latent")
+        sds = pt.concatenate([pt.as_tensor(general)[None], of_slopes])
+        return declare(pm.Deterministic("sigma_theta", sds, dims="trait"), "population")
+
+    def simulate(self, truth: ItemTruth) -> None:
+        if truth.trait_of_item is None:
+            sd = truth.take("sigma_theta", 1.0)
+            truth.take("theta", sd * truth.rng.normal(size=truth.n_persons))
+            return
+        count = truth.trait_of_item.max() + 1
+        correlation = truth.take("trait_correlation", np.full((count, count), 0.4))
+        np.fill_diagonal(correlation, 1)
+        standard = truth.rng.multivariate_normal(
+            np.zeros(count), correlation, truth.n_persons, check_valid="raise"
         )
-        spread = pt.concatenate([pt.atleast_1d(first), others])
-        theta = theta * pm.Deterministic("sigma_theta", spread, dims="trait")
-    theta = theta + pt.atleast_1d(mean)[:, None] * whole
-    return pm.Deterministic("theta", theta, dims=("person", "trait"))
-
-
-def slopes(design: Design, priors: Priors, easiness: Tensor) -> Tensor:
-    """Add alpha; it is correlated with `easiness`, which is beta standardised, if that is given."""
-    if priors.alpha is None:
-        centre = pm.Normal("alpha_mean", *priors.alpha_mean)
-        spread = pm.HalfNormal("alpha_sd", priors.alpha_sd)
-        if easiness is not None:
-            share = pm.Beta("alpha_beta_partial", priors.correlation, priors.correlation, shape=1)
-            r = pm.Deterministic("alpha_beta_correlation", 2 * share[0] - 1)
-            centre = centre + spread * r * easiness
-            spread = spread * pt.sqrt(1 - r**2)
-        return pm.LogNormal("alpha", centre, spread, dims="item")
-
-    # The first fitted item of each trait holds its scale.
-    loadings = design.structure.loadings
-    whole = loadings is not None and (loadings.sum(axis=1) == 1).all() and loadings[:, 0].min() < 1
-    members = loadings > 0 if whole else np.ones((len(design.fitted), 1), bool)
-    free = ~np.isin(np.arange(len(members)), (members & design.fitted[:, None]).argmax(axis=0))
-    pm.modelcontext(None).add_coord("free_item", design.data.items[free])
-    values = pt.concatenate(
-        [pt.ones(1), pm.LogNormal("alpha_free", *priors.alpha, dims="free_item")]
-    )
-    return pm.Deterministic(
-        "alpha", values[shared("alpha_order", free * free.cumsum())], dims="item"
-    )
+        truth.take("theta", standard * truth.take("sigma_theta", np.ones(count)))

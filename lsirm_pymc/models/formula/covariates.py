@@ -6,10 +6,11 @@ No table of all cells is ever made.
 
 import re
 import warnings
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,9 @@ from formulaic import Formula, ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.models.formula.expressions import checked
-
-type Array = np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +33,28 @@ class Column:
     name: str = ""
     person_name: str = ""
     item_name: str = ""
-    person: Any = 1.0
-    item: Any = 1.0
+    person: Array | float = 1.0
+    item: Array | float = 1.0
     scale: float = 1.0
     order: int = 0
 
     def __mul__(self, other: Self) -> "Column":
-        names = (
-            ":".join(filter(None, (getattr(self, side), getattr(other, side))))
-            for side in ("name", "person_name", "item_name")
+        return Column(
+            _joined(self.name, other.name),
+            _joined(self.person_name, other.person_name),
+            _joined(self.item_name, other.item_name),
+            self.person * other.person,
+            self.item * other.item,
+            self.scale * other.scale,
+            self.order + other.order,
         )
-        values = self.person * other.person, self.item * other.item, self.scale * other.scale
-        return Column(*names, *values, self.order + other.order)  # type: ignore[call-arg, arg-type]
 
 
-def relevel(values: pd.Series, reference: Any) -> pd.Series:
+def _joined(*names: str) -> str:
+    return ":".join(filter(None, names))
+
+
+def relevel(values: pd.Series, reference: Hashable) -> pd.Series:
     """Make one level the reference."""
     values = values.astype("category")
     if reference not in values.cat.categories and len(values.cat.categories) > 1:
@@ -58,7 +65,7 @@ def relevel(values: pd.Series, reference: Any) -> pd.Series:
     return values.cat.set_categories([reference, *others])
 
 
-def _names_in(factor: Any) -> list[str]:
+def _names_in(factor: Factor) -> list[str]:
     """List the columns that a factor reads."""
     return list(checked(factor).columns.values())
 
@@ -111,7 +118,7 @@ class Covariates:
                 )
         return [frame.apply(_without_unused) for frame in frames]
 
-    def _coded(self, factor: Any, contrasts: bool) -> list[Column]:
+    def _coded(self, factor: Factor, contrasts: bool) -> list[Column]:
         code, renamed = checked(factor)
         names = list(renamed.values())
         sides = {self.side_of(name) for name in names}
@@ -123,8 +130,9 @@ class Covariates:
         (side,) = sides
         first, *new = (x.set_axis(list(renamed), axis=1) for x in self.frames(side, names))
         # The term is built, and not parsed, so that the checked code is the code that runs.
-        terms = [Term([Factor("1", eval_method="literal")])] * contrasts
-        terms.append(Term([Factor(code, eval_method="python")]))
+        terms = [Term([Factor(code, eval_method="python")])]
+        if contrasts:
+            terms.insert(0, Term([Factor("1", eval_method="literal")]))
         spec = ModelSpec(Formula(terms), na_action="ignore")
         context = {
             "relevel": lambda x, reference: relevel(x.rename(renamed.get(x.name)), reference)
@@ -135,8 +143,10 @@ class Covariates:
                 coded = spec.get_model_matrix(first, context=context)
                 more = [coded.model_spec.get_model_matrix(x, context=context) for x in new]
         except (FormulaicError, DataMismatchWarning) as error:
-            told = re.sub(r"column_\d+", lambda match: renamed.get(match[0], match[0]), str(error))
-            raise DataError(f"{factor.expr!r} cannot be computed: {told}") from error
+            reason = re.sub(
+                r"column_\d+", lambda match: renamed.get(match[0], match[0]), str(error)
+            )
+            raise DataError(f"{factor.expr!r} cannot be computed: {reason}") from error
 
         columns = []
         for label in coded.columns[int(contrasts) :]:
@@ -146,9 +156,11 @@ class Covariates:
             level = re.sub(r"^\[[A-Z]\.", "[", label.removeprefix(code))
             is_coded = re.match(r"(C|relevel)\(column_0[,)]", code)
             name = (names[0] if is_coded else factor.expr) + level
-            fields: dict[str, Any] = {f"{side}_name": name, side: values}
             scale = typical_change(values[: len(first)])
-            columns.append(Column(name, **fields, scale=scale, order=1))
+            if side == "person":
+                columns.append(Column(name, person_name=name, person=values, scale=scale, order=1))
+            else:
+                columns.append(Column(name, item_name=name, item=values, scale=scale, order=1))
         if not columns or not all(np.ptp(getattr(x, side)[: len(first)]) for x in columns):
             raise DataError(
                 f"{factor.expr!r} is the same for all {side}s, or names a level that none has. "
@@ -162,7 +174,7 @@ class Covariates:
         As in R, a factor is coded by contrasts when the term without it is in the model too.
         """
         try:
-            terms: Any = list(Formula(text))
+            terms = list(cast(Iterable[Term], Formula(text)))
         except (FormulaicError, SyntaxError) as error:
             raise DataError(
                 f"The formula cannot be read at {text.strip()!r}: {str(error).splitlines()[0]}"

@@ -7,7 +7,9 @@ plain identifiers, and it holds no backtick by which formulaic would rewrite it.
 
 import ast
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from formulaic.parser.types import Factor
 
 from lsirm_pymc.errors import DataError
 
@@ -65,7 +67,7 @@ def _check(node: ast.AST, quoted: dict[str, str], columns: dict[str, str]) -> No
         _check(part, quoted, columns)
 
 
-def checked(factor: Any) -> Expression:
+def checked(factor: Factor) -> Expression:
     """Write one of formulaic's factors as safe code, or refuse it."""
     if factor.eval_method.value == "lookup":
         return Expression("column_0", {"column_0": factor.expr})

@@ -9,20 +9,40 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.models.formula.covariates import Column, Covariates
-
-type Array = np.ndarray
+from lsirm_pymc.models.formula.syntax import split_formula
 
 INTERCEPT = Column("Intercept")
-# (terms | group) or (terms || group), where the terms may hold calls.
-_VARYING = re.compile(r"\(((?:[^()|]|\((?:[^()|]|\([^()|]*\))*\))*)(\|\|?)([^()|]+)\)")
 
 
 def _is_person(group: str) -> bool:
     return group.strip(" `") in ("person", "id")
+
+
+def _group_columns(group: str) -> list[str]:
+    return [name.strip(" `") for name in group.split(":")]
+
+
+def group_label(group: str) -> str:
+    """Give the word for a group in the names of variables, as person_type for ``person:type``."""
+    return re.sub(r"\W", "_", "_".join(_group_columns(group)))
+
+
+def coefficients_name(label: str) -> str:
+    """Name the variable that holds the coefficients that vary by a group."""
+    return f"{label}_effect"
+
+
+def _refuse_constant(names: list[str], side: str, written: str) -> None:
+    if names:
+        raise DataError(
+            f"{listing(names)} is constant within each {side}, so its effect cannot vary by "
+            f"{side}. Take it out of {written}."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,23 +107,17 @@ class Terms:
         self.person_covariates: dict[str, Array] = {}
         self.item_covariates: dict[str, Array] = {}
 
-        text = re.sub(r"^[^~]*~", "", formula or "").strip() or "1"
-        varying = _VARYING.findall(text)
-        self._general = any(x.strip() == "1" and _is_person(group) for x, _, group in varying)
+        fixed, varying = split_formula(formula or "")
+        self._general = any(x.terms == "1" and _is_person(x.group) for x in varying)
         if self._general and traits:
             raise DataError(
                 "(1 | person) asks for a general trait beside those of traits=. Leave it out for "
                 "correlated traits, or leave out traits= and write "
                 "(1 | person) + (0 + COLUMN || person)."
             )
-        if any("|" in term and term.strip() != "|" for term in _VARYING.sub("|", text).split("+")):
-            raise DataError(
-                f"In the formula {formula!r}, write what varies as (terms | group), joined to the "
-                "rest by +."
-            )
-        for expression, bar, group in varying:
-            self._add_varying(expression, group.strip(), bar == "|")
-        intercept, columns = self._tables.columns(_VARYING.sub("1", text))
+        for term in varying:
+            self._add_varying(*term)
+        intercept, columns = self._tables.columns(fixed)
         if not intercept:
             raise DataError("The model always has an intercept. Take 0 or -1 out of the formula.")
         self.fixed = Term("", columns, *self._ungrouped)
@@ -111,7 +125,7 @@ class Terms:
 
     def _grouping(self, side: str, names: list[str]) -> Grouping:
         if not names:
-            return self._ungrouped[side == "item"]
+            return self._ungrouped[0] if side == "person" else self._ungrouped[1]
         if _is_person(names[0]):
             labels = self._ids.map(str)
             fitted = self._tables.fitted
@@ -131,32 +145,32 @@ class Terms:
 
     def _add_varying(self, expression: str, group: str, correlated: bool) -> None:
         intercept, columns = self._tables.columns(expression)
-        names = [name.strip(" `") for name in group.split(":")]
+        written = f"({expression} | {group})"
+        names = _group_columns(group)
         by = {"person": list[str](), "item": list[str]()}
         for name in names:
             by["person" if _is_person(name) else self._tables.side_of(name)].append(name)
-        for side, own in (("person", {"person", "id"}), ("item", {"item"})):
-            stuck = [
-                x.name for x in columns if not (x.item_name if side == "person" else x.person_name)
-            ]
-            if own & set(names) and stuck:
-                raise DataError(
-                    f"{listing(stuck)} is constant within each {side}, so its effect cannot vary "
-                    f"by {side}. Take it out of ({expression.strip()} | {group})."
-                )
+        if any(map(_is_person, names)):
+            _refuse_constant([x.name for x in columns if not x.item_name], "person", written)
+        if "item" in names:
+            _refuse_constant([x.name for x in columns if not x.person_name], "item", written)
+
+        if names == ["item"]:
+            with_beta = intercept
+            if not intercept:
+                # One effect for each level says the same as beta and contrasts.
+                contrasts = self._tables.columns(re.sub(r"\b0\s*\+|-\s*1\b", "", expression))[1]
+                with_beta = len(contrasts) < len(columns)
+                columns = contrasts
+        else:
+            with_beta = False
+            columns = [INTERCEPT, *columns] if intercept else columns
         if _is_person(group):
-            return self._set_traits([INTERCEPT] * intercept + columns, correlated)
-        with_beta = names == ["item"]
-        if with_beta and not intercept:
-            # One effect for each level says the same as beta and contrasts.
-            contrasts = self._tables.columns(re.sub(r"\b0\s*\+|-\s*1\b", "", expression))[1]
-            with_beta = len(contrasts) < len(columns)
-            columns = contrasts
-        if names != ["item"]:
-            columns = [INTERCEPT] * intercept + columns
-        if columns:
-            label = re.sub(r"\W", "_", "_".join(names))
-            label += "_2" * any(term.group == label for term in self.varying)
+            self._set_traits(columns, correlated)
+        elif columns:
+            label = group_label(group)
+            if any(term.group == label for term in self.varying):
+                label += "_2"
             persons, items = (self._grouping(side, by[side]) for side in by)
             testlets = any(map(_is_person, names)) and bool(by["item"])
             self.varying.append(
@@ -212,7 +226,7 @@ class Terms:
                     matrix = matrix[width * (self._shown.start or 0) :]
                 term.maps[name] = matrix.tocoo()
 
-    def _entries(self, term: Term) -> dict[str, list[tuple[int, Array, Array]]]:
+    def _entries(self, term: Term) -> dict[str, list[tuple[int, Array, Array | float]]]:
         """For each input, list (its column, each row's coefficient, each row's weight)."""
         found = defaultdict(list)
         persons = term.persons
@@ -227,35 +241,42 @@ class Terms:
             table.setdefault(key, values)
             return list(table).index(key)
 
-        for k, x in enumerate(term.columns):
+        for k, column in enumerate(term.columns):
             by_person = persons.codes * n_item * width + k
             by_item = items.codes * width + k
-            if not x.item_name and n_item == 1:
-                found["theta"].append((0, by_person, x.person - fixed * self.mean(x)))
+            centre = self.mean(column) if fixed else 0.0
+            of_persons_alone = not column.item_name and n_item == 1
+            of_items_alone = not column.person_name and n_person == 1
+            if of_persons_alone:
+                found["theta"].append((0, by_person, column.person - centre))
                 continue
-            if fixed or (not x.person_name and n_person == 1):
+            if fixed or of_items_alone:
                 # beta is the easiness for the average person.
-                average = self._person_mean(x.person) * x.item
-                found["beta"].append((0, by_item, average - fixed * self.mean(x)))
-            if not x.person_name and n_person == 1:
+                average = self._person_mean(column.person) * column.item
+                found["beta"].append((0, by_item, average - centre))
+            if of_items_alone:
                 continue
-            for g, level in enumerate(persons.levels if n_person <= n_item else ()):
-                values = (persons.codes == g) * x.person
-                at = slot(
-                    self.person_covariates, x.person_name, level, values - self._person_mean(values)
-                )
-                found["item_effects"].append((at, by_item + g * n_item * width, x.item))
-            for g, level in enumerate(items.levels if n_person > n_item else ()):
-                at = slot(self.item_covariates, x.item_name, level, (items.codes == g) * x.item)
-                found["person_effects"].append((at, by_person + g * width, x.person))
+
+            # A product of both sides takes a covariate for each group of the side with fewer.
+            if n_person <= n_item:
+                for g, level in enumerate(persons.levels):
+                    values = (persons.codes == g) * column.person
+                    centred = values - self._person_mean(values)
+                    at = slot(self.person_covariates, column.person_name, level, centred)
+                    found["item_effects"].append((at, by_item + g * n_item * width, column.item))
+            else:
+                for g, level in enumerate(items.levels):
+                    values = (items.codes == g) * column.item
+                    at = slot(self.item_covariates, column.item_name, level, values)
+                    found["person_effects"].append((at, by_person + g * width, column.person))
         return found
 
     @property
-    def whole_traits(self) -> Array:
-        """Mark the traits that are a whole ability, and not a slope on an item property."""
-        return np.array(
-            [x is INTERCEPT or self.traits[0] is not INTERCEPT for x in self.traits] or [True]
-        )
+    def abilities(self) -> Array:
+        """Mark the traits that are an ability, and not a slope on a property of items."""
+        if self.traits and self.traits[0] is INTERCEPT:
+            return np.arange(len(self.traits)) == 0
+        return np.ones(max(len(self.traits), 1), bool)
 
     def _person_mean(self, values: Array | float) -> float:
         return float(np.mean(np.atleast_1d(values)[: self._tables.fitted]))
@@ -290,14 +311,14 @@ class Terms:
         order = np.array([x.order for x in columns])
         for k in np.unique(order)[1:]:
             lower = order < k
-            own = order == k
+            of_order = order == k
             slopes = np.linalg.solve(
-                correlation[np.ix_(lower, lower)], correlation[np.ix_(lower, own)]
+                correlation[np.ix_(lower, lower)], correlation[np.ix_(lower, of_order)]
             )
-            matrix[np.ix_(lower, own)] = -slopes * spread[own] / spread[lower, None]
+            matrix[np.ix_(lower, of_order)] = -slopes * spread[of_order] / spread[lower, None]
         return matrix / [x.scale for x in columns]
 
-    def structure(self, inner: bool) -> Structure:
+    def structure(self, ndim: int, inner: bool) -> Structure:
         """Give the predictor's fixed tables."""
         ones = np.ones(len(self._ungrouped[1].codes))
         tables = (
@@ -306,4 +327,4 @@ class Terms:
             list(self.item_covariates.values()),
         )
         loadings, of_persons, of_items = (np.column_stack(x) if x else None for x in tables)
-        return Structure(loadings, of_persons, of_items, inner)
+        return Structure(ndim, inner, loadings, of_persons, of_items)

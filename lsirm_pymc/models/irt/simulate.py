@@ -1,182 +1,112 @@
-"""Simulated responses with known parameters."""
+"""Simulated answers, from the true values that a model's components and its family draw."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+from numpy.typing import ArrayLike
 
-from lsirm_pymc.data.responses import Responses, Scale
-from lsirm_pymc.families import FAMILIES
-from lsirm_pymc.families.base import NUMPY, Family, Items
-from lsirm_pymc.families.continuous import LOGISTIC_SD
-from lsirm_pymc.models.components.parts import mean_distance
-from lsirm_pymc.models.irt.factories import item_model
-from lsirm_pymc.models.irt.options import check_family, check_map
+from lsirm_pymc.core.aliases import Array, Seed
+from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.responses import Scale
+from lsirm_pymc.families import family_named
+from lsirm_pymc.families.base import Auxiliary, Family, FamilyOptions, Part
+from lsirm_pymc.families.categorical import Categorical
+from lsirm_pymc.kernel.structure import Structure
+from lsirm_pymc.models.components.base import Component, ItemTruth
+from lsirm_pymc.models.irt.options import check_gamma, check_interaction, check_ndim
+from lsirm_pymc.models.simulation import Simulation, simulated_responses
 
-
-@dataclass(frozen=True)
-class Simulation:
-    """Simulated `data`, and the `truth` behind it: arrays named and shaped as in a posterior."""
-
-    data: Any
-    truth: dict[str, Any]
-
-
-class Truth(dict[str, Any]):
-    """The parameters of a simulation: those that were given, and drawn ones for the rest."""
-
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.given = given
-
-    def take(self, name: str, drawn: Any) -> Any:
-        """Record and return the value given for a parameter, or else the drawn one."""
-        value = np.asarray(self.given.get(name, drawn), float)
-        if value.ndim and value.shape != np.shape(drawn):
-            raise ValueError(f"{name} has the shape {value.shape}; give {np.shape(drawn)}.")
-        self[name] = np.broadcast_to(value, np.shape(drawn)).copy()[()]
-        return self[name]
-
-    def finish(self, model: str) -> None:
-        """Refuse what was given and never taken."""
-        if unknown := [name for name in self.given if name not in self]:
-            raise ValueError(f"{model} has no {unknown}; it has {list(self)}.")
-
-
-def _traits(truth: Truth, count: int, n_persons: int, rng: np.random.Generator) -> np.ndarray:
-    correlation = truth.take("trait_correlation", np.full((count, count), 0.4))
-    np.fill_diagonal(correlation, 1)
-    unit = rng.multivariate_normal(np.zeros(count), correlation, n_persons, check_valid="raise")
-    return truth.take("theta", unit * truth.take("sigma_theta", np.ones(count)))
-
-
-def _own_parameters(
-    kind: Family, truth: Truth, categories: int, slips: bool, rng: np.random.Generator
-) -> np.ndarray:
-    """Give each item its family's own parameters."""
-    beta = truth["beta"]
-    n_items = len(truth["beta"])
-    if kind.thresholds:
-        steps = -np.cumsum(rng.lognormal(0, 0.25, (n_items, categories - 1)), axis=1)
-        cuts = truth.take("threshold", (beta - steps.mean(axis=1))[:, None] + steps)
-        if kind.ordered and (np.diff(cuts) >= 0).any():
-            raise ValueError("Graded thresholds must decrease within each item.")
-        truth.update(beta=cuts.mean(axis=1), threshold=cuts.ravel())
-        return cuts - truth["beta"][:, None]
-    if not kind.discrete:
-        sigma = truth.take("sigma", np.ones(n_items))
-        return np.column_stack([1 / sigma, np.full(n_items, 1 / LOGISTIC_SD)])
-    if kind.name == "bounded":
-        low = truth.take("guessing", rng.uniform(0.1, 0.3, n_items))
-        high = (
-            truth.take("ceiling", rng.uniform(0.88, 0.98, n_items)) if slips else np.ones(n_items)
-        )
-        return np.column_stack([low, high])
-    return np.empty((n_items, 0))
+_OF_THE_TRAIT = ("theta", "alpha")
 
 
 def simulate_items(
     name: str,
+    components: Sequence[Component],
+    asymptotes: Collection[str],
     *,
     n_persons: int,
     n_items: int,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     family: str = "binary",
     categories: int = 5,
     ndim: int = 2,
     missing: float = 0.0,
     easiness: float = 0.0,
-    traits: Any = None,
+    traits: int | Sequence[str] | None = None,
     interaction: str = "distance",
-    **parameters: Any,
+    **parameters: ArrayLike,
 ) -> Simulation:
-    """Simulate from an item response model; `lsirm_pymc.simulate` describes the options."""
-    item_model(name)
+    """Simulate from the model of this `name`; `lsirm_pymc.simulate` describes the options."""
     if min(n_persons, n_items, categories) < 2 or not 0 <= missing < 1:
         raise ValueError(
             "n_persons, n_items and categories must be 2 or more, and missing below 1."
         )
-    rng = np.random.default_rng(random_seed)
-    kind = FAMILIES[check_family(family)]
-    truth = Truth(parameters)
-    names = pd.Index([f"item{k + 1}" for k in range(n_items)], name="item")
-    item_info = pd.DataFrame(index=names)
-    if traits is None:
-        trait = np.zeros(n_items, int)
-        spread = truth.take("sigma_theta", 1.0)
-        theta = truth.take("theta", spread * rng.normal(size=n_persons))[:, None]
-    else:
-        if isinstance(traits, int):
-            traits = [f"trait{k * traits // n_items + 1}" for k in range(n_items)]
-        item_info["trait"] = traits
-        trait = pd.factorize(item_info["trait"])[0]
-        theta = _traits(truth, trait.max() + 1, n_persons, rng)
-    alpha = (
-        np.ones(n_items)
-        if name.endswith("1pl")
-        else truth.take("alpha", rng.lognormal(0, 0.3, n_items))
-    )
-    offset = 0.0
-    has_map = name.startswith("lsirm")
-    inner = interaction == "inner"
+    has_map = any("z" in component.provides for component in components)
+    if has_map and "guessing" in parameters:
+        asymptotes = ["guessing"]
+    variant = _family(family, asymptotes)
+    if isinstance(variant, Categorical):
+        categories = variant.count_categories(categories)
+    if isinstance(traits, int):
+        traits = [f"trait{k * traits // n_items + 1}" for k in range(n_items)]
+
+    truth = ItemTruth(dict(parameters), np.random.default_rng(random_seed), n_persons, n_items)
+    truth.easiness = easiness
+    if traits is not None:
+        truth.trait_of_item = pd.factorize(pd.Series(traits))[0]
     if has_map:
-        check_map(ndim, gamma := truth.take("gamma", 0.8 if inner else 1.5), interaction)
-        z = truth.take("z", rng.normal(size=(n_persons, ndim)))
-        w = truth.take("w", rng.normal(size=(n_items, ndim)))
-        offset = 0.0 if inner else gamma * mean_distance(w, ndim)
-    truth.take("beta", rng.normal(easiness, 1, n_items) + offset)
-    if name in ("irt3pl", "irt4pl") or (has_map and "guessing" in parameters):
-        if family != "binary":
-            raise ValueError(f"Guessing is a part of binary items, not of {family} ones.")
-        kind = FAMILIES["bounded"]
-    own = _own_parameters(kind, truth, categories, name == "irt4pl", rng)
-    extra = truth.take("extra", np.zeros((n_persons, n_items))) if "extra" in parameters else None
-    truth.finish(f"A {family} {name}")
+        truth.ndim = check_ndim(ndim)
+        truth.inner = check_interaction(interaction) == "inner"
+    # The traits come first, so that a seed gives the same persons with a map as without.
+    for component in sorted(components, key=lambda x: set(x.provides).isdisjoint(_OF_THE_TRAIT)):
+        component.simulate(truth)
+    variant.simulate(truth, categories)
+    if "extra" in parameters:
+        of_components = truth.get("extra", 0.0)
+        truth["extra"] = of_components + truth.take("extra", np.zeros((n_persons, n_items)))
+    truth.refuse_unused(f"A {family} {name}")
+    if has_map:
+        check_gamma(truth["gamma"])
 
-    seen = rng.random((n_items, n_persons)) >= missing
+    answered = truth.rng.random((n_items, n_persons)) >= missing
+    levels = tuple(map(float, range(categories))) if variant.categorical else ()
+    values = _answers(truth, variant, categories, answered)
+    data = simulated_responses(answered, values, Scale(family, levels))
+    if traits is not None:
+        data = replace(data, item_info=data.item_info.assign(trait=list(traits)))
+    return Simulation(data, dict(truth))
+
+
+def _family(name: str, asymptotes: Collection[str]) -> Family:
+    plain = family_named(name)
+    options = FamilyOptions(Priors(), **dict.fromkeys(asymptotes, "estimated"))
+    variant = plain.with_options(options)
+    if asymptotes and variant is plain:
+        raise ValueError(f"Guessing is a part of binary items, not of {name} ones.")
+    return variant
+
+
+def _answers(truth: ItemTruth, family: Family, categories: int, answered: Array) -> Array:
+    """Draw the answers, item after item."""
+    n_items = truth.n_items
+    loadings = None
+    if truth.trait_of_item is not None:
+        loadings = np.eye(truth.trait_of_item.max() + 1)[truth.trait_of_item]
+    structure = Structure(truth.ndim, truth.inner, loadings)
+    inputs = {name: np.asarray(value) for name, value in truth.items()}
+    if "extra" in inputs:
+        inputs["extra"] = np.broadcast_to(inputs["extra"], (truth.n_persons, n_items))
+
+    cut_item = np.repeat(np.arange(n_items), categories - 1 if family.has_thresholds else 0)
+    everything = np.ones(n_items, bool)
+    part = Part.of(family, everything, np.full(n_items, categories), cut_item, np.ones(n_items))
+    by_item = part.auxiliary(NUMPY, inputs).reshape((n_items, family.width(categories)))
     values = []
-    for i, person in enumerate(map(np.flatnonzero, seen)):
-        eta = alpha[i] * theta[person, trait[i]] + truth["beta"][i]
-        eta += 0 if extra is None else extra[person, i]
-        if has_map:
-            eta += gamma * (z @ w[i] if inner else -cdist(z, w[[i]])[:, 0])[person]
-        items = Items(own, np.full(len(person), i), own.shape[1])
-        values.append(kind.quantile(NUMPY, rng.random(len(person)), eta, items))
-    levels = range(own.shape[1] + 1 if kind.thresholds else 2 * kind.discrete)
-    persons = pd.RangeIndex(n_persons, name="person")
-    (item, person) = np.nonzero(seen)
-    scales = (Scale(family, tuple(map(float, levels))),) * n_items
-    cells = (
-        np.ascontiguousarray(person),
-        np.ascontiguousarray(item),
-        np.concatenate(values, dtype=float),
-    )
-    info = pd.DataFrame(index=persons), item_info
-    return Simulation(Responses(persons, names, *cells, scales, *info, simulated=True), dict(truth))
-
-
-def example() -> Simulation:
-    """Simulate the built-in example: 400 persons, and 18 binary items in three known clusters.
-
-    Returns
-    -------
-    Simulation
-        ``data.item_info["true_cluster"]`` holds the clusters.
-    """
-    rng = np.random.default_rng(2021)
-    centres = np.array([[-1.5, 0.0], [1.1, 0.9], [0.7, -1.1]])
-    w = np.repeat(centres, 6, axis=0) + rng.normal(0, 0.15, (18, 2))
-    simulated = simulate_items(
-        "lsirm2pl", n_persons=400, n_items=18, random_seed=rng, w=w, gamma=1.8
-    )
-    cluster = np.repeat(list("ABC"), 6)
-    names = pd.Index([f"{letter}{k % 6 + 1}" for k, letter in enumerate(cluster)], name="item")
-    data = replace(
-        simulated.data,
-        items=names,
-        item_info=pd.DataFrame({"true_cluster": cluster}, names),
-    )
-    return Simulation(data, simulated.truth)
+    for item, persons in enumerate(map(np.flatnonzero, answered)):
+        eta = np.asarray(structure.eta(NUMPY, inputs, persons, item))
+        auxiliary = Auxiliary(by_item, np.full(len(persons), item), by_item.shape[1])
+        values.append(family.draw(truth.rng, eta, auxiliary))
+    return np.concatenate(values, dtype=float)

@@ -1,222 +1,218 @@
-"""The zoo's models of ties alone."""
+"""Models of binary ties.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+    logit P(x_ab = 1) = c + b . h_ab + sender_a + receiver_b + closeness_ab
+
+Each model states its closeness. All formulas here take leading axes of draws.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+from scipy.special import expit
 
-from lsirm_pymc.data.networks.covariates import pair_covariates
+from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.arrays import GRAPH, NUMPY, TINY, Functions, Inputs, Tensor
+from lsirm_pymc.core.declarations import Symmetry, declare_geometry, declare_symmetry
+from lsirm_pymc.core.geometry import Geometry
 from lsirm_pymc.data.networks.network import Network
-from lsirm_pymc.data.networks.reading import as_network
-from lsirm_pymc.errors import DataError
-from lsirm_pymc.families.base import Tensor
-from lsirm_pymc.models.networks import parts
-from lsirm_pymc.models.networks.description import NetworkDescription
-from lsirm_pymc.models.networks.observed import observe_ties
-from lsirm_pymc.priors import Priors, resolve_priors
+from lsirm_pymc.internals.distributions import Likelihood
+from lsirm_pymc.models.blueprint import Blueprint, observe, variables_of
+from lsirm_pymc.models.components.ties import (
+    PersonEffects,
+    TieBuilding,
+    TieComponent,
+    TieTruth,
+    add_numbered,
+)
+from lsirm_pymc.models.forms import ItemForm, NetworkForm
+from lsirm_pymc.models.networks.model import NetworkModel
 
 
-@contextmanager
-def tie_model(
-    network: Network, covariates: Any, description: NetworkDescription
-) -> Iterator[tuple[pm.Model, dict[str, Tensor]]]:
-    """Open a model with an intercept and pair covariates; on leaving, observe the ties."""
-    tables = pair_covariates(network, covariates)
-    with pm.Model(coords={"person": network.persons}, model=None) as model:
-        parts.numbered("axis", description.ndim)
-        inputs = {"effect": parts.tie_effects(network, tables, description.priors)}
-        yield model, inputs
-        observe_ties(network, tables, description, inputs)
+def for_all_pairs(scalar: Tensor) -> Tensor:
+    """Let a scalar broadcast to persons by persons."""
+    return scalar[..., None, None]
 
 
-def equation(term: str, covariates: Any, effects: Network | None = None) -> str:
-    """Write the logit of a tie, with the person effects of a network if one is given."""
-    roles = (
-        ""
-        if not effects
-        else " + sender_a + receiver_b"
-        if effects.directed
-        else " + sociality_a + sociality_b"
-    )
-    return f"logit P(x_ab = 1) = c{' + b . h_ab' * bool(covariates)}{roles} {term}"
+def squared_distances(z: Tensor, ndim: int) -> Tensor:
+    """Give the squared distance between each two points."""
+    first, *others = ((z[..., :, None, k] - z[..., None, :, k]) ** 2 for k in range(ndim))
+    return sum(others, first)
 
 
-def _describe(name: str, ndim: Any, priors: Priors | None, *equations: str) -> NetworkDescription:
-    return NetworkDescription(
-        name, equations, resolve_priors(priors), parts.check_count("ndim", ndim)
-    )
+def distances(xp: Functions, z: Tensor, ndim: int) -> Tensor:
+    """Give the distance between each two points."""
+    return xp.sqrt(squared_distances(z, ndim) + TINY)
 
 
-def latent_distance(
-    network: Any,
-    *,
-    ndim: int = 2,
-    covariates: Any = None,
-    sender_receiver: bool = False,
-    clusters: int | None = None,
-    priors: Priors | None = None,
-) -> pm.Model:
-    r"""Build the latent distance model of a network.
+def inner_products(u: Tensor, v: Tensor) -> Tensor:
+    """Give u_a . v_b for each pair."""
+    return u @ v.swapaxes(-1, -2)
 
-    .. math:: \operatorname{logit} P(x_{ab} = 1) = c + b' h_{ab} - \lVert z_a - z_b \rVert
 
-    Parameters
-    ----------
-    network : Network, or anything that `network` takes
-    ndim : int
-    covariates : list of str, or dict, optional
-        Of pairs: ``"same(col)"``, ``"difference(col)"``, ``"sum(col)"``, ``"sender(col)"`` or
-        ``"receiver(col)"`` of a column of `person_info`; or a dict of such texts and of matrices.
-    sender_receiver : bool
-        Add correlated sender and receiver effects, or one sociality effect if undirected.
-    clusters : int, optional
-        Draw positions from a mixture of this many normals: the latent position cluster model.
-    priors : Priors, optional
+def given_reverse(
+    xp: Functions, eta: Tensor, inputs: Inputs, reverse: Tensor, known: Array
+) -> Tensor:
+    """Give the logit of each tie, given the `reverse` tie where that is `known`.
 
-    Returns
-    -------
-    pymc.Model
+    A pair has P(x_ab, x_ba) proportional to exp(eta_ab x_ab + eta_ba x_ba + reciprocity x_ab x_ba).
     """
-    network = as_network(network)
-    told = [equation("- ||z_a - z_b||", covariates, network if sender_receiver else None)]
-    told += [f"z from a mixture of {clusters} normals"] * (clusters is not None)
-    form = _describe("latent_distance", ndim, priors, *told)
-    with tie_model(network, covariates, form) as (model, inputs):
-        if clusters is None:
-            inputs["z"] = parts.positions("z", parts.spread("z", form.priors))
-        else:
-            inputs["z"] = parts.clustered_positions(
-                parts.check_count("clusters", clusters, 2), ndim, form.priors
+    if "reciprocity" not in inputs:
+        return eta
+    reciprocity = for_all_pairs(inputs["reciprocity"])
+    eta_back = eta.swapaxes(-1, -2)
+    summed_out = xp.softplus(eta_back + reciprocity) - xp.softplus(eta_back)
+    return eta + xp.where(known, reciprocity * reverse, summed_out)
+
+
+def draw_ties(
+    eta: Array, inputs: Draws, rng: np.random.Generator, known: Array | None = None
+) -> Array:
+    """Draw the ties above the diagonal, and then the others given them. `known` ties are kept."""
+    if known is None:
+        known = np.full(eta.shape[-2:], np.nan)
+    is_known = ~np.isnan(known)
+    uniform = rng.random(eta.shape)
+
+    def drawn(reverse: Array, reverse_counts: Array) -> Array:
+        probability = expit(given_reverse(NUMPY, eta, inputs, reverse, reverse_counts))
+        return np.where(is_known, known == 1, uniform < probability)
+
+    first = drawn(known.T == 1, is_known.T)
+    below = np.tri(len(known), k=-1, dtype=bool)
+    return drawn(first.swapaxes(-1, -2), below | is_known.T)
+
+
+class TieModel(NetworkModel):
+    """A model of ties. A subclass lists its components, and states its closeness."""
+
+    geometry: ClassVar[Geometry] = Geometry("z", "z", weight="", noun="person")
+
+    @abstractmethod
+    def components(self, form: NetworkForm) -> list[TieComponent]:
+        """List the parts of the model, but for the persons' effects."""
+
+    @abstractmethod
+    def closeness(self, xp: Functions, inputs: Inputs, ndim: int) -> Tensor:
+        """Give the latent part of eta, as persons by persons."""
+
+    @abstractmethod
+    def closeness_text(self, form: NetworkForm) -> str:
+        """Write that part as it ends the equation."""
+
+    @abstractmethod
+    def symmetries(self, form: NetworkForm) -> list[Symmetry]:
+        """List the changes of the positions that leave the closeness alone."""
+
+    def probabilities(self, inputs: Inputs) -> Tensor | None:
+        """Give the probability of each tie, if that is quicker to compute than its logit."""
+        return None
+
+    def equation(self, form: NetworkForm, has_covariates: bool) -> str:
+        """Write the probability of a tie."""
+        terms = ["c"]
+        if has_covariates:
+            terms.append("b . h_ab")
+        if form.person_effects:
+            terms.append("sender_a + receiver_b" if form.directed else "sociality_a + sociality_b")
+        return f"logit P(x_ab = 1) = {' + '.join(terms)} {self.closeness_text(form)}"
+
+    def logits(
+        self, xp: Functions, inputs: Inputs, ndim: int, covariates: Mapping[str, Array]
+    ) -> Tensor:
+        """Give eta for each ordered pair of persons."""
+        eta = self.closeness(xp, inputs, ndim)
+        if "effect" in inputs:
+            eta = eta + for_all_pairs(inputs["effect"][..., 0])
+        for k, table in enumerate(covariates.values(), 1):
+            eta = eta + for_all_pairs(inputs["effect"][..., k]) * table
+        if "sociality" in inputs:
+            eta = eta + inputs["sociality"][..., :, None] + inputs["sociality"][..., None, :]
+        if "sender" in inputs:
+            eta = eta + inputs["sender"][..., :, None] + inputs["receiver"][..., None, :]
+        return eta
+
+    def _all_components(self, form: NetworkForm) -> list[TieComponent]:
+        if form.person_effects:
+            return [*self.components(form), PersonEffects()]
+        return self.components(form)
+
+    def build(
+        self,
+        network: Network,
+        covariates: Mapping[str, Array],
+        form: NetworkForm,
+        items: ItemForm | None = None,
+    ) -> pm.Model:
+        """Make the PyMC model for options that have been made definite."""
+        building = TieBuilding(network, covariates, form, items)
+        with pm.Model(coords={"person": network.persons}, model=None) as model:
+            if form.ndim:
+                add_numbered("axis", form.ndim)
+            declare_geometry(self.geometry)
+            for symmetry in self.symmetries(form):
+                declare_symmetry(symmetry)
+            inputs: dict[str, TensorVariable] = {}
+            for component in self._all_components(form):
+                inputs |= component.add(building)
+
+            dims = {name: tuple(model.named_vars_to_dims.get(name, ())) for name in inputs}
+            likelihood = TieLikelihood(self, building, dims)
+            description = self.describe(
+                "ties", [self.equation(form, bool(covariates))], form, items
             )
-        inputs |= parts.person_effects(network.directed, form.priors) if sender_receiver else {}
-    return model
+            observe(
+                "x", likelihood, inputs, "tie", Blueprint(description, network, variables_of(model))
+            )
+        return model
+
+    def draw_data(
+        self, truth: TieTruth, covariates: Mapping[str, Array], missing: float
+    ) -> Network:
+        for component in self._all_components(truth.form):
+            component.simulate(truth)
+        inputs = {name: np.asarray(value) for name, value in truth.items()}
+        eta = np.asarray(self.logits(NUMPY, inputs, truth.form.ndim, covariates))
+        drawn = draw_ties(eta, inputs, truth.rng)
+        ties = np.where(truth.rng.random(eta.shape) < missing, np.nan, drawn)
+        if not truth.form.directed:
+            ties = np.triu(ties) + np.triu(ties).T
+        np.fill_diagonal(ties, np.nan)
+        persons = pd.RangeIndex(truth.n_persons, name="person")
+        info = pd.DataFrame(index=persons)
+        return Network(persons, ties, truth.form.directed, info, truth.responses, simulated=True)
 
 
-def latent_projection(
-    network: Any, *, ndim: int = 2, covariates: Any = None, priors: Priors | None = None
-) -> pm.Model:
-    r"""Build the projection model of a directed network, in which length is a sender's activity.
+class TieLikelihood(Likelihood):
+    """The known ties of a network."""
 
-    .. math:: \operatorname{logit} P(x_{ab} = 1) = c + b' h_{ab} + z_a' z_b / \lVert z_b \rVert
+    def __init__(
+        self, model: TieModel, building: TieBuilding, stored: Mapping[str, tuple[str, ...]]
+    ) -> None:
+        self.model = model
+        self.network = building.network
+        self.covariates = building.covariates
+        self.ndim = building.form.ndim
+        self.y = self.network.ties[self.network.cells].astype("int64")
+        self.stored = stored
 
-    Parameters
-    ----------
-    network, ndim, covariates, priors
-        As for `latent_distance`; `ndim` is 2 or more.
+    def log_density(self, y: Tensor, inputs: Inputs) -> Tensor:
+        ties = self.network.ties
+        a, b = self.network.cells
+        if (probabilities := self.model.probabilities(inputs)) is not None:
+            return pt.log(1 - y + (2 * y - 1) * probabilities[a, b])
+        eta = self.model.logits(GRAPH, inputs, self.ndim, self.covariates)
+        # Of a pair's two ties, the one below the diagonal is taken given the other.
+        is_second = np.tri(len(ties), k=-1, dtype=bool) & ~np.isnan(ties.T)
+        reverse = pt.as_tensor(np.zeros(ties.shape))[b, a].set(y)  # folds to a constant
+        eta = given_reverse(GRAPH, eta, inputs, reverse, is_second)
+        return -pt.softplus((1.0 - 2.0 * y) * eta[a, b])
 
-    Returns
-    -------
-    pymc.Model
-    """
-    network = as_network(network)
-    if not network.directed:
-        raise DataError("The projection model is not symmetric. For undirected ties, use bilinear.")
-    told = equation("+ z_a . z_b / ||z_b||", covariates)
-    form = _describe("latent_projection", parts.check_count("ndim", ndim, 2), priors, told)
-    with tie_model(network, covariates, form) as (model, inputs):
-        inputs["z"] = parts.vectors(parts.spread("z", form.priors), ndim)
-    return model
-
-
-def bilinear(
-    network: Any, *, ndim: int = 2, covariates: Any = None, priors: Priors | None = None
-) -> pm.Model:
-    r"""Build the bilinear model, with correlated sender and receiver effects s and r.
-
-    .. math:: \operatorname{logit} P(x_{ab} = 1) = c + b' h_{ab} + s_a + r_b + z_a' z_b
-
-    Parameters
-    ----------
-    network, ndim, covariates, priors
-        As for `latent_distance`. If ties have no direction, s and r are one sociality effect.
-
-    Returns
-    -------
-    pymc.Model
-    """
-    network = as_network(network)
-    form = _describe("bilinear", ndim, priors, equation("+ z_a . z_b", covariates, network))
-    with tie_model(network, covariates, form) as (model, inputs):
-        inputs["z"] = parts.positions("z", parts.spread("z", form.priors))
-        inputs |= parts.person_effects(network.directed, form.priors)
-    return model
-
-
-def ame(
-    network: Any, *, ndim: int = 2, covariates: Any = None, priors: Priors | None = None
-) -> pm.Model:
-    r"""Build the additive and multiplicative effects model, with reciprocity.
-
-    .. math:: \operatorname{logit} P(x_{ab} = 1 \mid x_{ba})
-        = c + b' h_{ab} + s_a + r_b + u_a' v_b + \rho x_{ba}
-
-    Without direction this is the eigenmodel: :math:`u = \Lambda v` for a diagonal
-    :math:`\Lambda` of any signs, s and r are one sociality effect, and there is no :math:`\rho`.
-
-    Parameters
-    ----------
-    network, ndim, covariates, priors
-        As for `latent_distance`.
-
-    Returns
-    -------
-    pymc.Model
-    """
-    network = as_network(network)
-    last = " + reciprocity x_ba" if network.directed else ", with u = Lambda v"
-    form = _describe("ame", ndim, priors, equation("+ u_a . v_b" + last, covariates, network))
-    with tie_model(network, covariates, form) as (model, inputs):
-        if network.directed:
-            sd = parts.spread("uv", form.priors)
-            inputs |= {name: parts.positions(name, sd) for name in "uv"}
-            inputs["reciprocity"] = pm.Normal("reciprocity", 0, form.priors.effect)
-        else:
-            inputs["v"] = parts.positions("v", 1.0)
-            weight = pm.Normal("lambda_raw", 0, form.priors.effect, dims="axis")
-            inputs["u"] = pm.Deterministic("u", inputs["v"] * weight, dims=("person", "axis"))
-        inputs |= parts.person_effects(network.directed, form.priors)
-    return model
-
-
-def blockmodel(network: Any, *, blocks: int = 3, priors: Priors | None = None) -> pm.Model:
-    r"""Build the mixed-membership stochastic blockmodel, with each pair's blocks summed out.
-
-    .. math:: P(x_{ab} = 1) = \sum_{g, h} \pi_{ag} B_{gh} \pi_{bh}
-
-    Parameters
-    ----------
-    network, priors
-        As for `latent_distance`.
-    blocks : int
-
-    Returns
-    -------
-    pymc.Model
-    """
-    network = as_network(network)
-    blocks = parts.check_count("blocks", blocks, 2)
-    told = ("P(x_ab = 1) = membership_a' block_probability membership_b",)
-    form = NetworkDescription("blockmodel", told, resolve_priors(priors))
-    slot = np.arange(blocks**2).reshape(blocks, blocks)
-    used, slot = np.unique(
-        slot if network.directed else np.minimum(slot, slot.T), return_inverse=True
-    )
-    with pm.Model(coords={"person": network.persons}, model=None) as model:
-        parts.numbered("block", blocks)
-        parts.numbered("to_block", blocks)
-        concentration = pm.LogNormal("concentration", -1, 0.7)
-        share = pm.Dirichlet(
-            "membership_raw", concentration * np.ones(blocks), dims=("person", "block")
-        )
-        logit = pm.Normal("block_raw", *form.priors.beta_mean, shape=len(used))
-        inputs = {
-            "membership": pm.Deterministic("membership", 1.0 * share, dims=("person", "block")),
-            "block_probability": pm.Deterministic(
-                "block_probability", pt.sigmoid(logit)[slot], dims=("block", "to_block")
-            ),
-        }
-        observe_ties(network, {}, form, inputs)
-    return model
+    def draw(self, rng: np.random.Generator, inputs: Draws) -> Array:
+        eta = np.asarray(self.model.logits(NUMPY, inputs, self.ndim, self.covariates))
+        return draw_ties(eta, inputs, rng)[self.network.cells]

@@ -1,123 +1,23 @@
-"""`gof`: observed against replicated data."""
+"""`gof`: observed against replicated data, for a fit of any kind."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
-import pandas as pd
 import xarray as xr
-from sklearn.metrics import roc_auc_score, roc_curve
 
-from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.posterior import Fit
-from lsirm_pymc.stats.checks.pairs import (
-    LEVEL,
-    Correlator,
-    check_table,
-    flagged_share,
-    in_batches,
-    joined,
-)
-
-type Array = np.ndarray
-
-_MOST_BINS = 40
+from lsirm_pymc.core.aliases import Seed
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.networks.answers import AnswerNetworkFit
+from lsirm_pymc.results.networks.ties import TieFit
+from lsirm_pymc.results.opening import open_fit
+from lsirm_pymc.stats.checks.items import GoodnessOfFit, check_items
+from lsirm_pymc.stats.checks.networks import NetworkChecks, check_answer_network, check_ties
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class GoodnessOfFit:
-    """Posterior predictive checks.
-
-    Each table has the ``observed`` statistic, its ``replicated`` mean and 95% interval, the
-    probability ``p`` that a replicate is higher, and whether it is ``flagged``.
-
-    Attributes
-    ----------
-    item_means : DataFrame
-    categories : DataFrame
-        The share of each answer to each discrete item.
-    sum_scores : DataFrame
-        The share of persons with each sum score, or in each bin of sum scores.
-    pairs : DataFrame
-        The correlation of each pair of items, with the number ``n`` who answered both.
-    flagged_share : float
-        Of the pairs.
-    roc : DataFrame or None
-        False and true positive rates over the binary cells, in sample.
-    auc : float or None
-        The area under it. The same cells were fitted, so it flatters flexible models.
-    """
-
-    item_means: pd.DataFrame
-    categories: pd.DataFrame
-    sum_scores: pd.DataFrame
-    pairs: pd.DataFrame
-    flagged_share: float
-    roc: pd.DataFrame | None
-    auc: float | None
-
-    def describe(self) -> list[str]:
-        """Tell the outcome, one check to a line."""
-        tables = {
-            "item means": self.item_means,
-            "category shares": self.categories,
-            "sum scores": self.sum_scores,
-            "item-pair correlations": self.pairs,
-        }
-        lines = [
-            f"{what}: {table['flagged'].sum()} of {table['p'].count():,} flagged"
-            for what, table in tables.items()
-            if len(table)
-        ]
-        return lines + (
-            [] if self.auc is None else [f"in-sample AUC of the binary items: {self.auc:.3f}"]
-        )
-
-    def __repr__(self) -> str:
-        head = f"Posterior predictive checks; a model that fits has up to {LEVEL:.0%} flagged."
-        return "\n  ".join([head, *self.describe()])
-
-
-class _Statistics:
-    """The checked statistics of any responses in a fit's cells."""
-
-    def __init__(self, fit: Fit) -> None:
-        self.design = design = fit.design
-        self.items = design.fitted_items
-        self.correlate = Correlator(design)
-        self.persons = np.unique(design.person)
-        sums = self.sums(design.values(design.y[None]))[0]
-        lowest = sums.min()
-        whole = not (sums % 1).any()
-        step = np.ptp(sums) / _MOST_BINS or 1.0
-        step = np.ceil(step) if whole else step
-        self.bins = lowest + step * np.arange(np.ptp(sums) // step + 1)
-
-    def sums(self, values: Array) -> Array:
-        return np.array([np.bincount(self.design.person, row)[self.persons] for row in values])
-
-    def __call__(self, y: Array) -> tuple[Array, ...]:
-        design = self.design
-        values = self.design.values(y)
-        means = [values[:, design.cells_of(i)].mean(axis=1) for i in self.items]
-        shares = [
-            (y[:, design.cells_of(i)] == k).mean(axis=1)
-            for i in self.items
-            if design.discrete[i]
-            for k in range(design.categories[i])
-        ]
-        bins = np.maximum(np.searchsorted(self.bins, self.sums(values), "right") - 1, 0)
-        spread = np.array([np.bincount(row, minlength=len(self.bins)) / len(row) for row in bins])
-        return (
-            np.transpose(means),
-            np.reshape(shares, (-1, len(y))).T,
-            spread,
-            self.correlate(values),
-        )
-
-
-def gof(idata: xr.DataTree, *, draws: int = 300, random_seed: Any = 0) -> GoodnessOfFit:
-    """Check a fit against tables replicated from it, with the same persons, items and gaps.
+def gof(
+    idata: xr.DataTree, *, draws: int = 300, random_seed: Seed = 0
+) -> GoodnessOfFit | NetworkChecks:
+    """Check a fit against data replicated from it, with the same persons, items and gaps.
 
     Parameters
     ----------
@@ -127,45 +27,15 @@ def gof(idata: xr.DataTree, *, draws: int = 300, random_seed: Any = 0) -> Goodne
 
     Returns
     -------
-    GoodnessOfFit
+    GoodnessOfFit, or NetworkChecks for a network model
     """
-    fit = Fit(idata, mode=None).exact("gof")
+    if draws < 1:
+        raise ValueError(f"draws={draws} must be 1 or more.")
     rng = np.random.default_rng(random_seed)
-    design = fit.design
-    data = fit.data
-    statistics = _Statistics(fit)
-
-    def batch(predictor: Predictor) -> tuple[Array, ...]:
-        expected = predictor.over_cells(predictor.expected).sum(axis=0, keepdims=True)
-        return *statistics(predictor.replicate(rng)), expected
-
-    *replicated, expected = joined(map(batch, in_batches(fit, draws, rng)))
-    observed = statistics(design.y[None])
-    answers = [
-        (data.items[i], data.scales[i].label(value))
-        for i in np.flatnonzero(design.fitted & design.discrete)
-        for value in data.levels[i]
-    ]
-    indexes = (
-        data.items[design.fitted],
-        pd.MultiIndex.from_tuples(answers, names=["item", "answer"]),
-        pd.Index(statistics.bins, name="sum_score_from"),
-    )
-    means, shares, sums = map(check_table, observed, replicated, indexes)
-    pairs = statistics.correlate.table(observed[3], replicated[3], "observed")
-
-    binary = (design.discrete & (design.categories == 2))[design.item]
-    roc = auc = None
-    if binary.any():
-        low, high = np.array([lv[[0, -1]] if len(lv) else (0, 1) for lv in data.levels])[
-            design.item[binary]
-        ].T
-        chance = (expected.sum(axis=0)[binary] / len(replicated[0]) - low) / (high - low)
-        auc = float(roc_auc_score(design.y[binary], chance))
-        rates = roc_curve(design.y[binary], chance.round(3))[:2]
-        roc = pd.DataFrame(
-            dict(zip(("false_positive_rate", "true_positive_rate"), rates, strict=True))
-        )
-    return GoodnessOfFit(
-        fit.marked(means), fit.marked(shares), sums, pairs, flagged_share(pairs), roc, auc
-    )
+    match open_fit(idata, mode=None).exact("gof"):
+        case TieFit() as fit:
+            return check_ties(fit, draws, rng)
+        case AnswerNetworkFit() as fit:
+            return check_answer_network(fit, draws, rng)
+        case fit:
+            return check_items(cast(ItemFit, fit), draws, rng)

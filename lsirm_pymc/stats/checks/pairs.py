@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numba import njit
 
+from lsirm_pymc.core.aliases import Array, Seed
 from lsirm_pymc.data.checks import together
 from lsirm_pymc.data.marks import labelled, reversed_items, with_marks
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.posterior import Fit, interval
-
-type Array = np.ndarray
+from lsirm_pymc.results.intervals import interval
+from lsirm_pymc.results.items.fit import ItemFit
 
 LEVEL = 0.05  # two-sided, for a flag
 MOST_ITEMS = 1000
@@ -100,7 +99,7 @@ def flagged_share(pairs: pd.DataFrame) -> float:
     return float(pairs["flagged"][pairs["p"].notna()].mean())
 
 
-def in_batches(fit: Fit, draws: int, rng: np.random.Generator) -> Iterator[Predictor]:
+def in_batches(fit: ItemFit, draws: int, rng: np.random.Generator) -> Iterator[Predictor]:
     """Yield predictors for a few of `draws` posterior draws at a time, to bound memory."""
     if draws < 1:
         raise ValueError(f"draws={draws} must be 1 or more.")
@@ -110,7 +109,7 @@ def in_batches(fit: Fit, draws: int, rng: np.random.Generator) -> Iterator[Predi
         yield Predictor(fit.design, {name: x[first : first + size] for name, x in inputs.items()})
 
 
-def joined(batches: Iterable[tuple[Array, ...]]) -> list[Array]:
+def join_batches(batches: Iterable[tuple[Array, ...]]) -> list[Array]:
     """Join each statistic's batches along the draws."""
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
@@ -158,7 +157,7 @@ def square(by_pair: pd.Series, diagonal: float = np.nan) -> pd.DataFrame:
     return pd.DataFrame(table, items, items)
 
 
-def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Any = 0) -> Q3:
+def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Seed = 0) -> Q3:
     """Check for local dependence with Yen's Q3, the correlation of two items' residuals.
 
     Residuals are taken under each posterior draw, for the data and for a table replicated from that
@@ -175,7 +174,7 @@ def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Any = 0) -> Q3:
     -------
     Q3
     """
-    fit = Fit(idata, mode=None).exact("q3")
+    fit = ItemFit(idata, mode=None).exact("q3")
     rng = np.random.default_rng(random_seed)
     correlate = Correlator(fit.design)
     observed = fit.data.value[fit.design.in_data]
@@ -185,6 +184,6 @@ def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Any = 0) -> Q3:
         replicated = fit.design.values(predictor.replicate(rng))
         return correlate(observed - expected), correlate(replicated - expected)
 
-    real, replicated = joined(map(batch, in_batches(fit, draws, rng)))
+    real, replicated = join_batches(map(batch, in_batches(fit, draws, rng)))
     pairs = correlate.table(real, replicated, "q3")
     return Q3(pairs, flagged_share(pairs), float(pairs["q3"].abs().mean()))

@@ -1,17 +1,15 @@
 """`prior_predictive`: the tables that a model expects before it sees any answer."""
 
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 
-from lsirm_pymc.inference.compile.target import INTERPRETED
-from lsirm_pymc.kernel.plain import ItemResponse
-from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.models.description import described
+from lsirm_pymc.core.aliases import Array, Seed
+from lsirm_pymc.core.arrays import INTERPRETED
+from lsirm_pymc.kernel.plain import ItemLikelihood
+from lsirm_pymc.models.blueprint import main_variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,9 @@ class PriorPredictive:
     person_means: pd.DataFrame
 
 
-def prior_predictive(model: pm.Model, draws: int = 200, *, random_seed: Any = 0) -> PriorPredictive:
+def prior_predictive(
+    model: pm.Model, draws: int = 200, *, random_seed: Seed = 0
+) -> PriorPredictive:
     """Simulate tables from an item response model's prior, with the data's persons and gaps.
 
     Parameters
@@ -42,31 +42,37 @@ def prior_predictive(model: pm.Model, draws: int = 200, *, random_seed: Any = 0)
     -------
     PriorPredictive
     """
-    node = described(model).owner
-    rng = np.random.default_rng(random_seed)
-    if not isinstance(node.op, ItemResponse):
+    variable, blueprint = main_variable(model)
+    if blueprint.description.kind != "items":
         raise ValueError("This is for item response models. Use pm.sample_prior_predictive.")
     if draws < 2:
         raise ValueError(f"draws={draws} must be 2 or more.")
-    design = node.op.design
-    inputs = node.op.named(node.inputs)
+    rng = np.random.default_rng(random_seed)
+    likelihood: ItemLikelihood = variable.owner.op.likelihood
+    inputs = variable.owner.op.named(variable.owner.inputs)
+    design = likelihood.design
+
+    item_means = []
+    person_means = []
+
+    def measure(y: Array) -> None:
+        values = pd.Series(design.values(y))
+        item_means.append(values.groupby(design.item).mean())
+        person_means.append(values.groupby(design.person).mean())
+
+    measure(design.y)
     with np.errstate(all="ignore"):  # a vague prior can overflow, and then gives extreme answers
         drawn = pm.draw(list(inputs.values()), draws, random_seed=rng, mode=INTERPRETED)
-        tables = (
-            Predictor(design, {n: x[[k]] for n, x in zip(inputs, drawn, strict=True)}).replicate(
-                rng
-            )[0]
-            for k in range(draws)
-        )
-        means = [
-            [pd.Series(design.values(y)).groupby(by).mean() for by in (design.item, design.person)]
-            for y in chain([design.y], tables)
-        ]
-    rows = pd.Index(["observed", *range(draws)], name="draw")
-    items, persons = (
-        (table := pd.DataFrame(side, rows)).set_axis(names[table.columns], axis=1)
-        for side, names in zip(
-            zip(*means, strict=True), (design.data.items, design.data.persons), strict=True
-        )
+        for k in range(draws):
+            measure(
+                likelihood.draw(rng, {name: x[k] for name, x in zip(inputs, drawn, strict=True)})
+            )
+
+    def labelled_table(means: list[pd.Series], names: pd.Index) -> pd.DataFrame:
+        table = pd.DataFrame(means, pd.Index(["observed", *range(draws)], name="draw"))
+        return table.set_axis(names[table.columns], axis=1)
+
+    return PriorPredictive(
+        labelled_table(item_means, design.data.items),
+        labelled_table(person_means, design.data.persons),
     )
-    return PriorPredictive(items, persons)

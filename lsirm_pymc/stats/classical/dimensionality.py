@@ -1,18 +1,16 @@
 """Tetrachoric correlations, and a test of unidimensionality by modified parallel analysis."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, ndtri, softmax
 
+from lsirm_pymc.core.aliases import Array, Seed
 from lsirm_pymc.data.marks import reversed_items, with_marks
-from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, listing
-
-type Array = np.ndarray
 
 MOST_ITEMS = 1000
 FEWEST_TOGETHER = 20
@@ -26,7 +24,7 @@ def _split(data: Responses) -> tuple[pd.Index, Array, Array]:
         raise DataError(
             f"All pairs of {len(data.items):,} items are too many; pass {MOST_ITEMS:,} at most."
         )
-    varied = (data.item_notes == "").to_numpy()
+    varied = data.informative
     table = data.to_array()[:, varied]
     seen = ~np.isnan(table)
     for column, given in zip(table.T, seen.T, strict=True):
@@ -74,7 +72,7 @@ def _tetrachorics(high: Array, seen: Array) -> Array:
     return matrix
 
 
-def tetrachoric(data: Any) -> pd.DataFrame:
+def tetrachoric(data: AnswerTable) -> pd.DataFrame:
     """Estimate the correlations of the normal variables that lie behind binary items.
 
     Each pair uses the persons who answered both, and is NaN if there are fewer than 20. An empty
@@ -170,7 +168,7 @@ class Unidimensionality:
 
 
 def unidimensionality(
-    data: Any, replicates: int = 199, *, random_seed: Any = 0
+    data: AnswerTable, replicates: int = 199, *, random_seed: Seed = 0
 ) -> Unidimensionality:
     """Test whether one trait is enough, by modified parallel analysis (Drasgow and Lissak, 1983).
 
@@ -199,8 +197,8 @@ def unidimensionality(
             f"The test takes four or more items whose answers vary, with pairs that at least "
             f"{FEWEST_TOGETHER} persons answered. Add items or persons."
         )
-    (easiness, slope) = (found := _two_parameter(high, seen))[0].T
-    weights = found[1]
+    parameters, weights = _two_parameter(high, seen)
+    easiness, slope = parameters.T
     # Who skips which items may depend on the trait, so persons with like gaps trade their traits.
     pattern = np.unique(seen, axis=0, return_inverse=True)[1]
     by_pattern = np.argsort(pattern, kind="stable")
@@ -219,8 +217,9 @@ def unidimensionality(
         "simulated": simulated.mean(axis=0),
         "upper": np.quantile(simulated, 0.95, axis=0),
     }
+    were_cut = any(len(levels) > 2 for levels in data.levels)
     return Unidimensionality(
         (1 + int((simulated[:, 1] >= observed[1]).sum())) / (1 + replicates),
         pd.DataFrame(columns, pd.RangeIndex(1, len(items) + 1, name="number")),
-        "Items were cut near their medians." * any(len(levels) > 2 for levels in data.levels),
+        "Items were cut near their medians." if were_cut else "",
     )

@@ -1,16 +1,13 @@
 """Classical item statistics, which need no fit."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.marks import reversed_items, with_marks
-from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
-
-type Array = np.ndarray
 
 _MOST_SCORES = 25  # more distinct totals are put in bins of about equal size
 
@@ -21,7 +18,7 @@ def _shares(data: Responses) -> Array:
     return (data.value - low[data.item]) / np.where(high > low, high - low, np.nan)[data.item]
 
 
-def item_statistics(data: Any) -> pd.DataFrame:
+def item_statistics(data: AnswerTable) -> pd.DataFrame:
     """Tabulate each item's classical statistics.
 
     Parameters
@@ -55,7 +52,7 @@ def item_statistics(data: Any) -> pd.DataFrame:
     return with_marks(table.assign(n=table["n"].fillna(0).astype(int)), reversed_items(data))
 
 
-def score_profile(data: Any) -> pd.DataFrame:
+def score_profile(data: AnswerTable) -> pd.DataFrame:
     """Tabulate each item's proportion correct by the persons' total score.
 
     A person with gaps gets the total that their mean answer, against the items' means, would give.

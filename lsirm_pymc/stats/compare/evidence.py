@@ -8,10 +8,11 @@ import xarray as xr
 
 from lsirm_pymc.errors import listing
 from lsirm_pymc.inference.evidence.curve import Curve, Level
-from lsirm_pymc.inference.evidence.guessing import Guessing
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.results.layout import saved_analysis
-from lsirm_pymc.results.posterior import CI_PROB, Fit, interval
+from lsirm_pymc.models.irt.options import can_be_guessed
+from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.stats.compare.saved import saved_analysis
 
 FEWEST_PERSONS = 50
 FEWEST_ITEMS = 5
@@ -108,37 +109,39 @@ def _spelled(log_factor: float) -> str:
     return np.format_float_positional(10**power, 2, fractional=False, trim="-")
 
 
-def _meaning(fit: Fit, verdict: str) -> str:
+def _meaning(fit: ItemFit, verdict: str) -> str:
     """Say in plain words what a needed map shows, and how guessing was ruled out."""
-    declared = fit.traits or fit.description.formula
-    told = [
-        f"That means {'the declared structure' if declared else 'one trait'} is not enough for "
-        "these answers. Several traits or testlets cause that too, and the map does not tell which."
-    ] * (verdict == "needed")
-    if saved := saved_analysis(fit.idata).get("guessing"):
-        found = Guessing(*saved)
+    declared = fit.traits or fit.form.formula
+    text = []
+    if verdict == "needed":
+        text.append(
+            f"That means {'the declared structure' if declared else 'one trait'} is not enough for "
+            "these answers. Several traits or testlets cause that too, and the map does not tell "
+            "which."
+        )
+    if found := saved_analysis(fit.idata).get("guessing"):
         gain = f"it adds {found.gain:.1f} (SE {found.se:.1f}) to the 2PL's log predictive density"
         if found.matters:
-            told.append(f"The model allows for guessing, since {gain}.")
+            text.append(f"The model allows for guessing, since {gain}.")
         elif verdict == "needed":
             beside = "" if found.map_gain is None else f", and a map {found.map_gain:.1f}"
-            told.append(f"Guessing does not explain it: {gain}{beside}.")
-    return " ".join(told)
+            text.append(f"Guessing does not explain it: {gain}{beside}.")
+    return " ".join(text)
 
 
-def _cautions(fit: Fit, verdict: str) -> list[str]:
+def _cautions(fit: ItemFit, verdict: str) -> list[str]:
     cautions = []
-    description = fit.description
+    form = fit.form
     if suspects := fit.data.suspect_reversed:
         cautions.append(
             f"Probably reverse-keyed, which alone makes a map: {listing(suspects, 30)}."
         )
-    if not description.slopes and verdict == "needed":
+    if not form.slopes and verdict == "needed":
         cautions.append(
             "A 1PL map also absorbs unequal slopes; ask lsirm2pl about local dependence."
         )
-    unchecked = "binary" in description.likelihoods and "guessing" not in saved_analysis(fit.idata)
-    if unchecked and verdict == "needed":
+    unmodelled = form.guessing is None and can_be_guessed(form.families)
+    if unmodelled and "guessing" not in saved_analysis(fit.idata) and verdict == "needed":
         cautions.append(
             'If answers can be guessed, that alone makes a map. Fit with guessing="estimated", or '
             "use analyse, which tests for it."
@@ -162,7 +165,7 @@ def evidence(idata: xr.DataTree) -> Evidence:
     -------
     Evidence
     """
-    fit = Fit(idata, mode=None).exact("evidence")
+    fit = ItemFit(idata, mode=None).exact("evidence")
     if "evidence" not in idata.children:
         raise ValueError(
             "evidence needs a spike-and-slab fit, with gamma left free: "
@@ -174,7 +177,7 @@ def evidence(idata: xr.DataTree) -> Evidence:
     level = None
     if "level" in idata["evidence"]:
         level = Level(*np.asarray(idata["evidence/level"]).tolist())
-    curve = Curve(gamma, slope, error, fit.description.priors, level)
+    curve = Curve(gamma, slope, error, fit.form.priors, level)
     verdict, reason = verdict_of(curve, fit.design)
 
     def table(at: np.ndarray) -> pd.DataFrame:

@@ -6,9 +6,9 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.inference.evidence.axes import LARGE_SHARE, MOST_AXES, Gain, chosen_ndim, is_settled
-from lsirm_pymc.results.layout import saved_analysis
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.compare.evidence import Evidence, evidence
+from lsirm_pymc.stats.compare.saved import saved_analysis
 from lsirm_pymc.stats.maps.slopes import slope_structure
 
 _PREDICTED = {"cell": "an answer from all the others", "person": "a new person's answers"}
@@ -43,24 +43,24 @@ class Findings:
         return "\n\n".join(blocks + self.remarks)
 
 
-def _axes_told(gains: list[Gain]) -> str:
+def _axes_text(gains: list[Gain]) -> str:
     ndim = chosen_ndim(gains)
     if not gains:
         return f"The map has {ndim} axes, as time ran out before more were tried."
-    told = [f"The map has {ndim} axes, chosen by how well it predicts new persons."]
+    text = [f"The map has {ndim} axes, chosen by how well it predicts new persons."]
     for one in gains:
         size = f"{one.share:.1%} of the map's gain" if one.is_clear else "no clear gain"
-        told.append(
+        text.append(
             f"Axis {one.ndim} adds {one.gain:.1f} (SE {one.se:.1f}) in log predictive density: "
             f"{size}."
         )
     if any(one.is_clear and not one.is_large for one in gains):
-        told.append(f"Under {LARGE_SHARE:.0%} counts only if the next axis brings nothing.")
+        text.append(f"Under {LARGE_SHARE:.0%} counts only if the next axis brings nothing.")
     if ndim == MOST_AXES:
-        told.append(f"No more than {MOST_AXES} are tried, though more may help.")
+        text.append(f"No more than {MOST_AXES} are tried, though more may help.")
     if not is_settled(gains):
-        told.append("Time ran out before another was tried.")
-    return " ".join(told)
+        text.append("Time ran out before another was tried.")
+    return " ".join(text)
 
 
 def findings(idata: xr.DataTree) -> Findings:
@@ -70,7 +70,7 @@ def findings(idata: xr.DataTree) -> Findings:
     table = pd.DataFrame.from_dict(saved.get("comparison", {}), "index").rename_axis("model")
     remarks = saved.get("remarks", [])
     has_map = not found or found.verdict == "needed"
-    if has_map and (about_slopes := slope_structure(Fit(idata, slab=True))):
+    if has_map and (about_slopes := slope_structure(ItemFit(idata, slab=True))):
         remarks.insert(0, about_slopes)
     gains = saved.get("axes")
     return Findings(
@@ -78,6 +78,6 @@ def findings(idata: xr.DataTree) -> Findings:
         table if len(table) else None,
         saved.get("ic", "loo"),
         saved.get("by", "cell"),
-        "" if gains is None else _axes_told([Gain(*one) for one in gains]),
+        "" if gains is None else _axes_text(gains),
         remarks,
     )

@@ -8,7 +8,7 @@ is longer than the fit.
 import numpy as np
 from numba import njit
 
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
 
 
 @njit(cache=True)

@@ -1,8 +1,9 @@
 """Clusters of items and of persons on the map, with their posterior uncertainty."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ import xarray as xr
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.geometry import mean_distance
 from lsirm_pymc.data.marks import label, reversed_items, with_marks
-from lsirm_pymc.models.components.parts import mean_distance
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.fit import Side
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps import partition
 from lsirm_pymc.stats.maps.one_cloud import (
     LEVEL,
@@ -21,8 +24,6 @@ from lsirm_pymc.stats.maps.one_cloud import (
     normal_clouds,
     persons_and_clouds,
 )
-
-type Array = np.ndarray
 
 FEWEST_POINTS = 6
 MOST_CLUSTERS = 10
@@ -90,8 +91,8 @@ class Clusters:
         p = f"p = {self.p_value:.3f} against one cloud"
         if count == 1:
             return f"No clear clusters of {self.kind}s ({self.method}; {p})."
-        told = f"{count} clusters of {self.kind}s ({self.method}; {p})."
-        return told if self.clear else f"{told} They were asked for, and are not clear."
+        text = f"{count} clusters of {self.kind}s ({self.method}; {p})."
+        return text if self.clear else f"{text} They were asked for, and are not clear."
 
     @cached_property
     def together(self) -> pd.DataFrame:
@@ -111,14 +112,14 @@ class Clusters:
     @cached_property
     def stability(self) -> pd.Series:
         """For each, the mean probability of sharing a cluster with the rest of its own."""
-        own = self.labels.to_numpy()
+        labels = self.labels.to_numpy()
         total = np.zeros(len(self.labels))
         for draw in self.draws:
             _, pair, counts = np.unique(
-                own * (draw.max() + 1) + draw, return_inverse=True, return_counts=True
+                labels * (draw.max() + 1) + draw, return_inverse=True, return_counts=True
             )
             total += counts[pair] - 1
-        others = np.bincount(own)[own] - 1.0
+        others = np.bincount(labels)[labels] - 1.0
         others[others == 0] = np.nan
         if self.labels.nunique() == 1:  # without clusters, nothing is stable or unstable
             others[:] = np.nan
@@ -159,87 +160,104 @@ class Clusters:
         return f"{head}\n{self.members().round(2).to_string(max_colwidth=70)}"
 
 
+class _Partition(NamedTuple):
+    """What a method finds: labels of the means and of each draw, and each count's score."""
+
+    labels: Array
+    by_draw: list[Array]
+    scores: pd.Series
+    centres: Array | None = None
+    sd: float | None = None
+
+
+def _spectral(points: Array, sample: Array, counts: Sequence[int], one_cloud: bool) -> _Partition:
+    found = [partition.spectral(points, count) for count in counts]
+    silhouettes = [partition.silhouette(points, labels) for labels in found]
+    best = int(np.argmax(silhouettes))
+    count = 1 if one_cloud else counts[best]
+    return _Partition(
+        np.zeros(len(points), int) if one_cloud else found[best],
+        [partition.spectral(draw, count, starts=2) for draw in sample],
+        pd.Series(silhouettes, pd.Index(counts, name="clusters"), name="silhouette"),
+    )
+
+
+def _thomas(
+    points: Array, sample: Array, counts: Sequence[int], one_cloud: bool, blur: float
+) -> _Partition:
+    processes = [partition.best_thomas(points, count, blur) for count in counts]
+    probabilities = softmax([process.log_evidence for process in processes])
+    best = processes[0 if one_cloud else probabilities.argmax()]
+    return _Partition(
+        best.labels,
+        [partition.thomas(draw, best.centres).labels for draw in sample],
+        pd.Series(probabilities, pd.Index(counts, name="clusters"), name="probability"),
+        best.centres,
+        best.sd,
+    )
+
+
+def _p_value(fit: ItemFit, side: Side, means: Array, most: int) -> float:
+    if side == "person":
+        return cloud_p_value(*persons_and_clouds(fit), most)
+    some = np.random.default_rng(0).permutation(means)[:MOST_POINTS]
+    return cloud_p_value(bearings(some), bearings(normal_clouds(some)), most)
+
+
 def _clusters(
-    idata: xr.DataTree, kind: str, method: str, n_clusters: int | None, draws: int, mode: int
+    idata: xr.DataTree, side: Side, method: str, n_clusters: int | None, draws: int, mode: int
 ) -> Clusters:
     if method not in ("spectral", "neyman_scott"):
         raise ValueError(f"method={method!r} is unknown. Choose 'spectral' or 'neyman_scott'.")
-    fit = Fit.of_map(idata, mode).heeded()
-    name, placed, index = (
-        ("w", fit.placed_items, fit.data.items)
-        if kind == "item"
-        else ("z", fit.placed_persons, fit.data.persons)
-    )
+    fit = ItemFit.of_map(idata, mode).warn_if_unconverged()
+    of_items = side == "item"
+    variable = "w" if of_items else "z"
+    placed = fit.placed_items if of_items else fit.placed_persons
     if len(placed) < FEWEST_POINTS:
         raise ValueError(
-            f"Too few {kind}s to cluster: the map has {len(placed)}, and it takes {FEWEST_POINTS}."
+            f"Too few {side}s to cluster: the map has {len(placed)}, and it takes {FEWEST_POINTS}."
         )
     if n_clusters is not None and not 2 <= n_clusters < len(placed):
         raise ValueError(f"n_clusters={n_clusters} must be from 2 to {len(placed) - 1}.")
-    points = fit.by_chain(name).mean(axis=(0, 1))[placed]
-    sample = fit.joint(draws, [name])[name][:, placed]
-    most = min(MOST_CLUSTERS, max(2, len(points) // 3))
-    seen_as: Any = bearings if kind == "item" else np.asarray
-    if kind == "item":
-        some = np.random.default_rng(0).permutation(points)[:MOST_POINTS]
-        p_value = cloud_p_value(bearings(some), bearings(normal_clouds(some)), most)
-    else:
-        p_value = cloud_p_value(*persons_and_clouds(fit), most)
-    one_cloud = p_value > LEVEL and not n_clusters
-    points = seen_as(points)
-    sample = seen_as(sample)
-    counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
 
+    def as_clustered(positions: Array) -> Array:
+        return bearings(positions) if of_items else positions
+
+    def sample(count: int) -> Array:
+        return as_clustered(fit.joint(count, [variable])[variable][:, placed])
+
+    means = fit.by_chain(variable).mean(axis=(0, 1))[placed]
+    points = as_clustered(means)
+    most = min(MOST_CLUSTERS, max(2, len(points) // 3))
+    p_value = _p_value(fit, side, means, most)
+    one_cloud = p_value > LEVEL and not n_clusters
+    counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
     with threadpool_limits(1):  # threads only slow problems this small
         if method == "spectral":
-            found = [partition.spectral(points, k) for k in counts]
-            scores = np.array([partition.silhouette(points, labels) for labels in found])
-            if one_cloud:
-                count = 1
-                labels = np.zeros(len(points), int)
-            else:
-                count = counts[scores.argmax()]
-                labels = found[scores.argmax()]
-            sd = None
-            centres = None
-            by_draw = [partition.spectral(x, count, starts=2) for x in sample]
+            found = _spectral(points, sample(draws), counts, one_cloud)
         else:
-            judged = seen_as(fit.joint(_JUDGED, [name])[name][:, placed])
-            blur = float(np.median(judged.var(axis=0).mean(axis=-1)))
-            processes = [partition.best_thomas(points, k, blur) for k in counts]
-            scores = softmax([process.log_evidence for process in processes])
-            best = processes[0 if one_cloud else scores.argmax()]
-            labels = best.labels
-            sd = best.sd
-            centres = best.centres
-            by_draw = [partition.thomas(x, best.centres).labels for x in sample]
+            blur = float(np.median(sample(_JUDGED).var(axis=0).mean(axis=-1)))
+            found = _thomas(points, sample(draws), counts, one_cloud, blur)
 
-    codes, order = pd.factorize(labels)
-    centres = np.array(
-        [points[labels == k].mean(axis=0) if centres is None else centres[k] for k in order]
-    )
-    centres = _positions(centres) if kind == "item" else centres
+    codes, order = pd.factorize(found.labels)
+    if found.centres is None:
+        centres = np.array([points[found.labels == k].mean(axis=0) for k in order])
+    else:
+        centres = found.centres[order]
+    numbers = pd.RangeIndex(1, len(order) + 1, name="cluster")
+    axes = np.arange(points.shape[1]) + 1
+    notes = ["From the slab side of the posterior."] if "evidence" in idata.children else []
     return Clusters(
         method,
-        kind,
-        pd.Series(codes + 1, index[placed], name="cluster"),
-        pd.DataFrame(
-            centres,
-            pd.RangeIndex(1, len(order) + 1, name="cluster"),
-            np.arange(points.shape[1]) + 1,
-        ),
-        sd,
-        pd.Series(
-            scores,
-            pd.Index(counts, name="clusters"),
-            name="silhouette" if sd is None else "probability",
-        ),
-        np.array(by_draw),
-        " ".join(
-            ["From the slab side of the posterior."] * ("evidence" in idata.children) + fit.marks
-        ),
+        side,
+        pd.Series(codes + 1, fit.attributes(side).index[placed], name="cluster"),
+        pd.DataFrame(_positions(centres) if of_items else centres, numbers, axes),
+        found.sd,
+        found.scores,
+        np.array(found.by_draw),
+        " ".join(notes + fit.marks),
         p_value,
-        tuple(reversed_items(fit.data)) if kind == "item" else (),
+        tuple(reversed_items(fit.data)) if of_items else (),
     )
 
 

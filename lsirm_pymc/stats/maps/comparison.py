@@ -8,15 +8,15 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial.distance import pdist
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.geometry import scaled_distances
+from lsirm_pymc.core.procrustes import best_rotation
 from lsirm_pymc.data.marks import labelled, reversed_items, with_marks
-from lsirm_pymc.inference.mcmc.convergence import scaled_distances
-from lsirm_pymc.models.procrustes import best_rotation
-from lsirm_pymc.results.posterior import CI_PROB, Fit, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps.displacement import displacement, squared_radii
 from lsirm_pymc.stats.maps.distances import MOST_ROWS, map_draws
 from lsirm_pymc.stats.maps.two_samples import loading_differences
-
-type Array = np.ndarray
 
 LEVEL = 0.05  # for all the items together
 
@@ -65,14 +65,14 @@ class MapComparison:
         return f"The maps differ ({p}). No single item stands out."
 
     def __repr__(self) -> str:
-        told = f"{self.headline} Their distances correlate {self.correlation:.2f}."
+        text = f"{self.headline} Their distances correlate {self.correlation:.2f}."
         if any(self.modes):
-            told += " Modes {} and {} were compared, as they agree best.".format(*self.modes)
+            text += " Modes {} and {} were compared, as they agree best.".format(*self.modes)
         moved = labelled(self.items).query("moved").sort_values("shift", ascending=False)
         if len(moved):
             shown = moved[["shift", "shift_lower", "shift_upper", "probability"]]
-            told += f" Items that moved:\n{shown.round(2)}"
-        return told
+            text += f" Items that moved:\n{shown.round(2)}"
+        return text
 
 
 def _overall(observed: Array, by_chance: Array) -> tuple[float, Array]:
@@ -82,7 +82,7 @@ def _overall(observed: Array, by_chance: Array) -> tuple[float, Array]:
     return min(1.0, 2 * float(min(by_item.min(), by_sum))), by_item
 
 
-def _tested(items: pd.DataFrame, shifts: Array, fits: list[Fit]) -> tuple[pd.DataFrame, float]:
+def _tested(items: pd.DataFrame, shifts: Array, fits: list[ItemFit]) -> tuple[pd.DataFrame, float]:
     """Count a move only if the posteriors show it, and a permutation of the persons does too."""
     radii = [squared_radii(of_item) for of_item in shifts.swapaxes(0, 1)]
     of_zero = np.array([zero for zero, _ in radii])
@@ -96,13 +96,13 @@ def _tested(items: pd.DataFrame, shifts: Array, fits: list[Fit]) -> tuple[pd.Dat
     return items.assign(probability=probability, moved=moved), p_value
 
 
-def _closest_modes(first: Fit, second: Fit, shared: pd.Index) -> tuple[Fit, ...]:
+def _closest_modes(first: ItemFit, second: ItemFit, shared: pd.Index) -> tuple[ItemFit, ...]:
     """Choose a mode of each fit, since chance can decide which of two rivals is the heavier."""
 
-    def distances(fit: Fit) -> Array:
+    def distances(fit: ItemFit) -> Array:
         return fit["gamma"].mean() * pdist(fit["w"].mean(axis=0)[fit.locate("item", shared)])
 
-    sides = [[Fit.of_map(fit.idata, k) for k in fit.modes_to_draw] for fit in (first, second)]
+    sides = [[ItemFit.of_map(fit.idata, k) for k in fit.modes_to_draw] for fit in (first, second)]
     return min(product(*sides), key=lambda x: np.abs(distances(x[0]) - distances(x[1])).sum())
 
 
@@ -134,12 +134,9 @@ def compare_maps(
     -------
     MapComparison
     """
-    fits = [Fit.of_map(idata).exact("compare_maps") for idata in (first, second)]
-    shared = (
-        fits[0]
-        .data.items[fits[0].placed_items]
-        .intersection(fits[1].data.items[fits[1].placed_items], False)
-    )
+    fits = [ItemFit.of_map(idata).exact("compare_maps") for idata in (first, second)]
+    of_first, of_second = (fit.data.items[fit.placed_items] for fit in fits)
+    shared = of_first.intersection(of_second, sort=False)
     if not 3 <= len(shared) <= (2 * MOST_ROWS) ** 0.5:
         raise ValueError(
             f"The maps share {len(shared)} items; comparing them takes from 3 to 2,000."

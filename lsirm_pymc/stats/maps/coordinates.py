@@ -1,36 +1,46 @@
-"""The interaction map as tables, ready to be drawn."""
+"""A fit's map as tables, ready to be drawn."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.data.marks import MARK, reversed_items, with_marks
-from lsirm_pymc.models.procrustes import best_rotation
-from lsirm_pymc.results.posterior import CI_PROB, Fit
+from lsirm_pymc.core.aliases import Array, Attribute
+from lsirm_pymc.core.procrustes import best_rotation
+from lsirm_pymc.data.marks import with_marks
+from lsirm_pymc.results.fit import Fit, Points, Side
+from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.opening import open_fit
+from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.stats.compare.evidence import evidence
 from lsirm_pymc.stats.maps.rotation import rotation_matrix
 
-type Array = np.ndarray
+type Fits = xr.DataTree | Mapping[str, xr.DataTree] | Sequence[xr.DataTree]
 
 
 @dataclass(frozen=True, eq=False)
-class Map:
+class MapCoordinates:
     """One map, on one or two of its axes.
 
     Attributes
     ----------
     items, persons : DataFrame
-        The posterior mean ``x`` and ``y``, and a ``color`` value if one was asked for. Items also
-        have the ``width``, ``height`` and ``angle`` of an ellipse that holds `ci_prob` of their
-        draws. On one axis, ``y`` is 0.
+        The posterior mean ``x`` and ``y``, and a ``color`` value if one was asked for. The leading
+        side also has the ``width``, ``height`` and ``angle`` of an ellipse that holds `ci_prob` of
+        its draws. On one axis, ``y`` is 0, or random if there are lines to show.
+    lead : {"item", "person"}
+        The side that the map is about: the items, or in a network of persons the persons.
+    lines : DataFrame
+        Ties or edges, between the leading points at the positions ``a`` and ``b``.
+    axis_names : tuple of str
+        Empty if places mean nothing.
     matrix : ndarray
         What the fit's positions were multiplied by.
     share : float
-        How much of the squared distances between the items these axes show.
+        How much of the squared distances between the leading points these axes show.
     """
 
     title: str
@@ -41,6 +51,20 @@ class Map:
     ci_prob: float
     matrix: Array
     share: float
+    lead: Side
+    lines: pd.DataFrame
+    axis_names: tuple[str, ...]
+    item_noun: str
+
+    @property
+    def leading(self) -> pd.DataFrame:
+        """The table of the leading side."""
+        return self.items if self.lead == "item" else self.persons
+
+    @property
+    def is_strip(self) -> bool:
+        """Whether all points lie on one line."""
+        return len(self.axis_names) == 1
 
 
 def _regions(draws: Array, ci_prob: float) -> dict[str, Array]:
@@ -53,23 +77,22 @@ def _regions(draws: Array, ci_prob: float) -> dict[str, Array]:
     return {"width": size[:, 1], "height": size[:, 0], "angle": angle}
 
 
-def _captions(fit: Fit, rotation: str | None) -> tuple[str, ...]:
-    captions = ["Simulated data."] * fit.data.simulated + fit.marks
-    captions += [
-        "Persons do well on items that lie in their direction."
-    ] * fit.design.structure.inner
+def _captions(fit: Fit, points: Points, rotation: str | None) -> list[str]:
+    captions = ["Simulated data."] if fit.simulated else []
+    captions += fit.marks
+    if fit.description.pseudo:
+        captions.append("A pseudo-likelihood.")
     if "evidence" in fit.idata.children:
         found = evidence(fit.idata)
-        captions += [found.headline] * (found.verdict != "needed")
-        captions += ["Drawn from the slab side of the posterior."]
-    captions += fit.about_modes
-    if reversed_items(fit.data):
-        captions.append(f"Persons near an item marked{MARK} give it low answers.")
-    if any("disconnected" in note for note in fit.data.notes):
-        captions.append("Some groups share no item; distances between them mean nothing.")
+        if found.verdict != "needed":
+            captions.append(found.headline)
+        captions.append("Drawn from the slab side of the posterior.")
+    captions += fit.about_modes + points.captions
     if rotation == "oblimin":
         captions.append("Oblimin rotation is oblique: it distorts distances.")
-    return tuple(captions + ["Varimax rotation."] * (rotation == "varimax"))
+    elif rotation == "varimax":
+        captions.append("Varimax rotation.")
+    return captions
 
 
 def shown_axes(axes: Sequence[int] | None, ndim: int) -> tuple[int, ...]:
@@ -80,35 +103,127 @@ def shown_axes(axes: Sequence[int] | None, ndim: int) -> tuple[int, ...]:
     return chosen
 
 
-def _colors(fit: Fit, color: Any, person_color: Any) -> tuple[Any, Any]:
-    """Resolve colours; a `color` that names a column of persons alone is taken for them."""
-    if isinstance(color, str) and color not in fit.data.item_info and color in fit.data.person_info:
-        color, person_color = None, color
-    pairs = ("item", color), ("person", person_color)
-    items, persons = (None if given is None else fit.column(kind, given) for kind, given in pairs)
-    return items, persons
+def _colors(
+    fit: Fit, lead: Side, color: Attribute | None, person_color: Attribute | None
+) -> dict[Side, pd.Series]:
+    """Look up the colours. `color` is for the leading side, unless only the other has it."""
+    side = lead
+    other: Side = "person" if lead == "item" else "item"
+    if (
+        isinstance(color, str)
+        and color not in fit.attributes(lead)
+        and color in fit.attributes(other)
+    ):
+        side = other
+    colors: dict[Side, pd.Series] = {}
+    if (found := fit.default_colors()) is not None:
+        colors[lead] = found
+    if person_color is not None:
+        colors["person"] = fit.column("person", person_color)
+    if color is not None:
+        colors[side] = fit.column(side, color)
+    return colors
 
 
 def _towards(means: pd.DataFrame, reference: pd.DataFrame) -> Array:
-    shared = means.index.intersection(reference.index)
-    if len(shared) < 2:
-        raise ValueError("The fits share fewer than two items, so they have no common orientation.")
-    ndim = means.shape[1]
-    wanted = reference.reindex(index=shared, columns=range(ndim), fill_value=0.0)
-    return best_rotation(means.loc[shared].to_numpy().T @ (wanted - wanted.mean()).to_numpy())
+    in_both = means.index.intersection(reference.index)
+    if len(in_both) < 2:
+        raise ValueError(
+            "The fits share fewer than two points, so they have no common orientation."
+        )
+    wanted = reference.reindex(index=in_both, columns=range(means.shape[1]), fill_value=0.0)
+    return best_rotation(means.loc[in_both].to_numpy().T @ (wanted - wanted.mean()).to_numpy())
+
+
+def _orientation(
+    means: pd.DataFrame, reference: pd.DataFrame | None, rotation: str | None
+) -> Array:
+    """Find the matrix that gives the `rotation` asked for, and follows an earlier map."""
+    if reference is None:
+        return (
+            np.eye(means.shape[1])
+            if rotation is None
+            else rotation_matrix(means.to_numpy(), rotation)
+        )
+    if rotation != "oblimin":
+        return _towards(means, reference)
+    oblique = rotation_matrix(means.to_numpy(), rotation)
+    return oblique @ _towards(means @ oblique, reference)
+
+
+def _in_plane(points: Points, side: Side, plane: Array, ci_prob: float) -> pd.DataFrame:
+    draws = points.draws[side]
+    table = pd.DataFrame(draws.mean(axis=0) @ plane, points.names[side], ["x", "y"])
+    if side == points.lead:
+        return table.assign(**_regions(draws @ plane, ci_prob))
+    return table
+
+
+def _map_of(
+    fit: Fit, points: Points, name: str, matrix: Array, axes: Sequence[int] | None, ci_prob: float
+) -> MapCoordinates:
+    """Project one mode's points, without colours or the fit's captions."""
+    ndim = len(matrix)
+    shown = shown_axes(axes, ndim)
+    columns = np.subtract(shown, 1)
+    plane = np.zeros((ndim, 2))
+    plane[:, : len(shown)] = matrix[:, columns]
+    items = _in_plane(points, "item", plane, ci_prob)
+    persons = _in_plane(points, "person", plane, ci_prob)
+    axis_names = [points.axes[k] for k in columns] if points.axes else []
+    if len(shown) == 1 and (points.lead == "person" or not points.axes):
+        # A network's points are spread out, so that they and their ties show.
+        rng = np.random.default_rng(0)
+        for table in (persons, items):
+            table["y"] = rng.uniform(-1, 1, len(table)) * table["x"].std(ddof=0)
+        axis_names = [*axis_names, "at random"] if axis_names else []
+
+    spreads = (points.draws[points.lead].mean(axis=0) @ matrix).var(axis=0)
+    share = float(spreads[columns].sum() / spreads.sum())
+    captions = []
+    if len(shown) < ndim:
+        captions.append(
+            f"The map has {ndim} axes, and this view shows {share:.0%} of the squared distances "
+            f"between {points.lead}s."
+        )
+    title = [
+        name or fit.description.name,
+        points.subtitle,
+        fit.mode_name if fit.n_modes > 1 else "",
+    ]
+    return MapCoordinates(
+        ", ".join(filter(None, title)),
+        shown,
+        with_marks(items, points.reversed_items),
+        persons,
+        tuple(captions),
+        ci_prob,
+        matrix,
+        share,
+        points.lead,
+        points.lines,
+        tuple(axis_names),
+        points.item_noun,
+    )
+
+
+def _by_name(fits: Fits) -> Mapping[str, xr.DataTree]:
+    if isinstance(fits, list | tuple):
+        return {f"Fit {k + 1}": idata for k, idata in enumerate(fits)}
+    return fits if isinstance(fits, dict) else {"": cast(xr.DataTree, fits)}
 
 
 def maps(
-    fits: xr.DataTree | Mapping[str, xr.DataTree] | Sequence[xr.DataTree],
+    fits: Fits,
     *,
-    color: Any = None,
-    person_color: Any = None,
+    color: Attribute | None = None,
+    person_color: Attribute | None = None,
     axes: Sequence[int] | None = None,
     rotation: str | None = None,
     ci_prob: float = CI_PROB,
     mode: int | None = None,
-) -> list[Map]:
-    """Compute what `plot_map` draws: one `Map` for each fit and mode, in a common orientation.
+) -> list[MapCoordinates]:
+    """Compute what `plot_map` draws: one map for each fit and mode, in a common orientation.
 
     Parameters
     ----------
@@ -117,56 +232,29 @@ def maps(
 
     Returns
     -------
-    list of Map
+    list of MapCoordinates
     """
-    if isinstance(fits, list | tuple):
-        fits = {f"Fit {k + 1}": idata for k, idata in enumerate(fits)}
-    named: Any = fits if isinstance(fits, dict) else {"": fits}
     result = []
-    reference = None
-    for name, idata in named.items():
-        for number in Fit.of_map(idata).modes_to_draw if mode is None else [mode]:
-            fit = Fit.of_map(idata, number).heeded()
-            w = fit["w"][:, fit.placed_items]
-            items = fit.data.items[fit.placed_items]
-            means = pd.DataFrame(w.mean(axis=0), items)
-            matrix = np.eye(w.shape[2])
-            if reference is not None:
-                matrix = _towards(means, reference)
-            if rotation is not None and (reference is None or rotation == "oblimin"):
-                matrix = rotation_matrix(means.to_numpy(), rotation)
-                matrix = (
-                    matrix if reference is None else matrix @ _towards(means @ matrix, reference)
+    references: dict[Side, pd.DataFrame] = {}
+    for name, idata in _by_name(fits).items():
+        for number in Posterior(idata).modes_to_draw if mode is None else [mode]:
+            fit = open_fit(idata, number, slab=True).warn_if_unconverged()
+            points = fit.points()
+            lead = points.lead
+            means = pd.DataFrame(points.draws[lead].mean(axis=0), points.names[lead])
+            matrix = np.eye(means.shape[1])
+            if points.turnable:
+                matrix = _orientation(means, references.get(lead), rotation)
+                references.setdefault(lead, means @ matrix)
+            elif rotation is not None:
+                raise ValueError(
+                    f"The axes of {fit.description.name} cannot be rotated. Leave out rotation=."
                 )
-            reference = means @ matrix if reference is None else reference
 
-            shown = shown_axes(axes, w.shape[2])
-            plane = np.zeros((w.shape[2], 2))
-            plane[:, : len(shown)] = matrix[:, np.subtract(shown, 1)]
-            z = fit.by_chain("z").mean(axis=(0, 1))[fit.placed_persons]
-            tables = [
-                pd.DataFrame(means.to_numpy() @ plane, items, ["x", "y"]).assign(
-                    **_regions(w @ plane, ci_prob)
-                ),
-                pd.DataFrame(z @ plane, fit.data.persons[fit.placed_persons], ["x", "y"]),
-            ]
-            tables[0] = with_marks(tables[0], reversed_items(fit.data))
-            for table, values in zip(tables, _colors(fit, color, person_color), strict=True):
-                if values is not None:
-                    table["color"] = values
-                    table.attrs["color"] = str(values.name or "")
-            title = [str(name) or fit.description.name, f"gamma = {fit['gamma'].mean():.2f}"]
-            if fit.n_modes > 1:
-                title.append(fit.mode_name)
-            captions = _captions(fit, rotation)
-            spreads = (means.to_numpy() @ matrix).var(axis=0)
-            share = float(spreads[np.subtract(shown, 1)].sum() / spreads.sum())
-            if len(shown) < len(spreads):
-                captions += (
-                    f"The map has {len(spreads)} axes, and this view shows {share:.0%} of the "
-                    "squared distances between items.",
-                )
-            result.append(
-                Map(", ".join(title), shown, tables[0], tables[1], captions, ci_prob, matrix, share)
-            )
+            one = _map_of(fit, points, str(name), matrix, axes, ci_prob)
+            for side, values in _colors(fit, lead, color, person_color).items():
+                table = one.items if side == "item" else one.persons
+                table["color"] = values
+                table.attrs["color"] = str(values.name or "")
+            result.append(replace(one, captions=(*_captions(fit, points, rotation), *one.captions)))
     return result

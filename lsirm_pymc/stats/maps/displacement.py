@@ -1,12 +1,9 @@
 """How long a shift on the map is, and how clearly it differs from none."""
 
-from typing import Any
-
 import numpy as np
 
-from lsirm_pymc.results.posterior import interval
-
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.results.intervals import interval
 
 
 def squared_radii(shifts: Array) -> tuple[float, Array]:
@@ -17,7 +14,7 @@ def squared_radii(shifts: Array) -> tuple[float, Array]:
     return float(mean @ precision @ mean), of_draws
 
 
-def displacement(shifts: Array, ci_prob: float) -> dict[str, Any]:
+def displacement(shifts: Array, ci_prob: float) -> dict[str, Array]:
     """Describe draws of a vector: its length, and how clearly it differs from zero.
 
     Noise lengthens any vector. So each draw's error gives the true length that, with that error,
@@ -34,4 +31,4 @@ def displacement(shifts: Array, ci_prob: float) -> dict[str, Any]:
     # A mean that falls short by chance must not rule out a shift as large as the errors.
     found["shift_upper"] = interval(seen + along, "shift", ci_prob)["shift_upper"]
     of_zero, of_draws = squared_radii(shifts)
-    return found | {"probability": np.mean(of_draws < of_zero)}
+    return found | {"probability": np.mean(of_draws < of_zero, axis=0)}

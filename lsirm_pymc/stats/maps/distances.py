@@ -1,18 +1,18 @@
 """Distances on the map. All are gamma times distance, so they are in logits."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.spatial.distance import cdist, pdist
 
+from lsirm_pymc.core.aliases import Array, Attribute, Labels
+from lsirm_pymc.core.geometry import scaled_distances
 from lsirm_pymc.data.checks import together
-from lsirm_pymc.inference.mcmc.convergence import scaled_distances
-from lsirm_pymc.results.posterior import CI_PROB, Fit, affordable, interval
-
-type Array = np.ndarray
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.items.fit import ItemFit
 
 MOST_ROWS = 2_000_000
 _AT_ONCE = 1000  # pairs
@@ -20,7 +20,7 @@ _RANDOM_GROUPS = 4000
 _MOST_OTHERS = 200
 
 
-def map_draws(fit: Fit, most: int) -> dict[str, Array]:
+def map_draws(fit: ItemFit, most: int) -> dict[str, Array]:
     """Give at most `most` draws of gamma and the items' positions."""
     every = -(-len(fit["gamma"]) // most)
     return {name: fit[name][::every] for name in ("gamma", "w")}
@@ -31,18 +31,18 @@ def _check_rows(rows: int, remedy: str) -> None:
         raise ValueError(f"That is {rows:,} distances, and the limit is {MOST_ROWS:,}. {remedy}")
 
 
-def _placed(fit: Fit, names: Any) -> Array:
+def _placed(fit: ItemFit, names: Labels | None) -> Array:
     if names is None:
         return fit.placed_items
     found = fit.locate("item", names)
-    for item in np.setdiff1d(found, fit.placed_items):
-        raise ValueError(
-            f"{fit.data.items[item]!r} is not on the map: {fit.data.item_notes.iloc[item]}."
-        )
+    for item in found:
+        if item not in fit.placed_items:
+            note = fit.data.item_notes.iloc[item]
+            raise ValueError(f"{fit.data.items[item]!r} is not on the map: {note}.")
     return found
 
 
-def _between(fit: Fit, a: Array, b: Array, ci_prob: float) -> pd.DataFrame:
+def _between(fit: ItemFit, a: Array, b: Array, ci_prob: float) -> pd.DataFrame:
     draws = map_draws(fit, affordable(len(a), 5e7, 400, 4000))
     items = fit.data.items
     blocks = ((a[k : k + _AT_ONCE], b[k : k + _AT_ONCE]) for k in range(0, len(a), _AT_ONCE))
@@ -56,7 +56,7 @@ def _between(fit: Fit, a: Array, b: Array, ci_prob: float) -> pd.DataFrame:
 
 
 def item_distances(
-    idata: xr.DataTree, items: Any = None, *, ci_prob: float = CI_PROB, mode: int = 0
+    idata: xr.DataTree, items: Labels | None = None, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:
     """Tabulate gamma times the distance between each two items.
 
@@ -74,7 +74,7 @@ def item_distances(
         Indexed by pair: ``distance`` with its interval, the number ``n`` of persons who answered
         both, and ``indirect`` where nobody did, so that only other items tie the two together.
     """
-    fit = Fit.of_map(idata, mode)
+    fit = ItemFit.of_map(idata, mode)
     chosen = _placed(fit, items)
     if len(chosen) < 2:
         raise ValueError("A distance takes two items; name at least two in items=.")
@@ -100,17 +100,17 @@ def neighbours(
     DataFrame
         The columns of `item_distances`, indexed by the other item.
     """
-    fit = Fit.of_map(idata, mode)
-    (own,) = _placed(fit, [item])
-    others = fit.placed_items[fit.placed_items != own]
-    table = _between(fit, np.full(len(others), own), others, ci_prob)
+    fit = ItemFit.of_map(idata, mode)
+    (itself,) = _placed(fit, [item])
+    others = fit.placed_items[fit.placed_items != itself]
+    table = _between(fit, np.full(len(others), itself), others, ci_prob)
     table = table.drop(columns="reversed_a", errors="ignore")
     table = table.rename(columns={"reversed_b": "reversed"})
     return table.droplevel(0).rename_axis("item").sort_values("distance")
 
 
 def person_distances(
-    idata: xr.DataTree, persons: Any = None, *, ci_prob: float = CI_PROB, mode: int = 0
+    idata: xr.DataTree, persons: Labels | None = None, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:
     """Tabulate gamma times the distance from persons to each item.
 
@@ -127,7 +127,7 @@ def person_distances(
     DataFrame
         Indexed by person and item: ``distance`` with its interval, and the ``answer`` given.
     """
-    fit = Fit.of_map(idata, mode)
+    fit = ItemFit.of_map(idata, mode)
     if fit.design.structure.inner:
         raise ValueError("Under an inner product, a person's distance from an item means nothing.")
     chosen = fit.placed_persons if persons is None else fit.locate("person", persons)
@@ -146,18 +146,18 @@ def person_distances(
     return fit.marked(pd.DataFrame(columns, index).assign(answer=answers))
 
 
-def _beats_random_groups(w: Array, own: Array, rival: Array | None, placed: Array) -> float:
+def _beats_random_groups(w: Array, group: Array, rival: Array | None, placed: Array) -> float:
     """Give the chance that a group's difference is below that of random groups in its place."""
     rng = np.random.default_rng(0)
     wins = []
-    pairs = len(own) ** 2 + (0 if rival is None else len(rival) ** 2)
+    pairs = len(group) ** 2 + (0 if rival is None else len(rival) ** 2)
     repeats = -(-affordable(pairs, 1e8, 200, _RANDOM_GROUPS) // len(w))
     some = rng.permutation(placed)[:_MOST_OTHERS]
 
     def difference(positions: Array, remoteness: Array, order: Array) -> float:
-        within = pdist(positions[order[own]]).mean()
+        within = pdist(positions[order[group]]).mean()
         if rival is None:
-            return within - remoteness[order[own]].mean()
+            return within - remoteness[order[group]].mean()
         return within - pdist(positions[order[rival]]).mean()
 
     for positions in w:
@@ -170,8 +170,23 @@ def _beats_random_groups(w: Array, own: Array, rival: Array | None, placed: Arra
     return float(np.mean(wins))
 
 
+def _members(fit: ItemFit, groups: Attribute) -> dict[Hashable, Array]:
+    """Give the positions of each group's items."""
+    if isinstance(groups, Mapping) and all(map(pd.api.types.is_list_like, groups.values())):
+        by_group = cast(Mapping[Hashable, Labels], groups)
+    else:
+        labels = fit.column("item", groups).iloc[fit.placed_items]
+        by_group = labels.groupby(labels, sort=False, observed=True).groups
+    return {name: np.unique(_placed(fit, items)) for name, items in by_group.items()}
+
+
 def closeness(
-    idata: xr.DataTree, groups: Any, *, against: Any = None, ci_prob: float = CI_PROB, mode: int = 0
+    idata: xr.DataTree,
+    groups: Attribute,
+    *,
+    against: Hashable | None = None,
+    ci_prob: float = CI_PROB,
+    mode: int = 0,
 ) -> pd.DataFrame:
     """Test whether named groups of items lie closer together than random groups do.
 
@@ -194,11 +209,8 @@ def closeness(
         of a lower difference than random groups of the same size have.
         ``indirect`` is the share of its pairs that nobody answered together.
     """
-    fit = Fit.of_map(idata, mode).exact("closeness")
-    if not isinstance(groups, Mapping) or not all(map(pd.api.types.is_list_like, groups.values())):
-        labels = fit.column("item", groups).iloc[fit.placed_items]
-        groups = labels.groupby(labels, sort=False, observed=True).groups
-    members = {name: np.unique(_placed(fit, items)) for name, items in groups.items()}
+    fit = ItemFit.of_map(idata, mode).exact("closeness")
+    members = _members(fit, groups)
     for name, items in members.items():
         if not 2 <= len(items) < len(fit.placed_items):
             raise ValueError(

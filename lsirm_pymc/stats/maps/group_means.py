@@ -1,19 +1,23 @@
 """Each group's mean position, when the persons' prior has a mean for each group."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.tensor import TensorVariable
 
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.procrustes import best_rotation
+from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.fit import fit as sample
-from lsirm_pymc.models.irt.build import build
-from lsirm_pymc.models.procrustes import best_rotation
-from lsirm_pymc.results.posterior import Fit, affordable
+from lsirm_pymc.inference.options import TimedFitOptions
+from lsirm_pymc.models.registry import item_model
+from lsirm_pymc.results.intervals import affordable
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.posterior import NORMAL_PERSONS
 
-type Array = np.ndarray
-type Members = Mapping[Any, Array]
+type Members = Mapping[Hashable, Array]
 
 _PER_DRAW = 8  # draws of a group's mean for each draw of the fit
 _POOLED = 10  # persons' worth of weight that the pooled scatter has in each group's
@@ -26,7 +30,7 @@ def _cross(a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ b / a.shape[-2]
 
 
-def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Any, Array]:
+def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Hashable, Array]:
     """Draw each group's mean, given (draw, person, axis) of positions and traits under one prior.
 
     That prior shrinks a person's posterior mean m to R times their true place, plus noise, where R
@@ -41,8 +45,8 @@ def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Any, A
     blur = _cross(errors, errors).mean(axis=0)
     reliability = _cross(means, latent) @ precision
     spread = latent.std(axis=(0, 1)) * np.where(np.arange(means.shape[1]) < ndim, 1, _TRAIT_SPREAD)
-    about_own = {name: means[rows] - means[rows].mean(axis=0) for name, rows in members.items()}
-    squares = {name: x.T @ x for name, x in about_own.items()}
+    about_mean = {name: means[rows] - means[rows].mean(axis=0) for name, rows in members.items()}
+    squares = {name: x.T @ x for name, x in about_mean.items()}
     pooled = sum(squares.values()) / (sum(map(len, members.values())) - len(members))
 
     found = {}
@@ -50,19 +54,19 @@ def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Any, A
         n = len(rows)
         scatter = (squares[name] + _POOLED * pooled) / (n - 1 + _POOLED)
         # A group that gave fewer answers is shrunk further.
-        own_blur = _cross(errors[:, rows], errors[:, rows]).mean(axis=0)
-        own = reliability + (blur - own_blur) @ precision * n / (n + _POOLED)
-        weighted = n * own.swapaxes(1, 2) @ np.linalg.inv(scatter)
-        covariance = np.linalg.inv(weighted @ own + np.diag(spread**-2))
+        group_blur = _cross(errors[:, rows], errors[:, rows]).mean(axis=0)
+        of_group = reliability + (blur - group_blur) @ precision * n / (n + _POOLED)
+        weighted = n * of_group.swapaxes(1, 2) @ np.linalg.inv(scatter)
+        covariance = np.linalg.inv(weighted @ of_group + np.diag(spread**-2))
         centre = covariance @ weighted @ means[rows].mean(axis=0)
         noise = np.linalg.cholesky(covariance) @ rng.normal(size=(*centre.shape, _PER_DRAW))
         found[name] = (centre[..., None] + noise)[:, :ndim].swapaxes(1, 2).reshape(-1, ndim)
     return found
 
 
-def _from_the_draws(fit: Fit, members: Members) -> tuple[Array, dict[Any, Array]]:
+def _from_the_draws(fit: ItemFit, members: Members) -> tuple[Array, dict[Hashable, Array]]:
     most = affordable(len(fit.placed_persons), 2e6, 200)
-    inputs = fit.joint(most, ("gamma", "theta", "theta_mean", "z"))
+    inputs = fit.joint(most, ("gamma", "theta", "z")) | fit.trait_prior(most, "contrast_groups")
     theta = np.atleast_3d(inputs["theta"]).astype(float)
     if "theta_mean" in inputs:  # what a formula explains was not shrunk
         if fit.design.structure.has_general_trait:
@@ -70,50 +74,54 @@ def _from_the_draws(fit: Fit, members: Members) -> tuple[Array, dict[Any, Array]
         else:
             theta -= inputs["theta_mean"][..., None]
     latent = np.dstack([inputs["z"], theta])[:, fit.placed_persons]
-    means = latent_regression(latent, fit.description.ndim, members)
+    means = latent_regression(latent, fit.form.ndim, members)
     return np.repeat(inputs["gamma"], _PER_DRAW), means
 
 
-def _absorbed(fit: Fit, members: Members) -> float:
+def _absorbed(fit: ItemFit, members: Members) -> float:
     """Give the largest share of a group's difference that the items' easiness could take up."""
     design = fit.design
     shares = []
     answers = np.bincount(design.item)
     for rows in members.values():
-        own = np.isin(design.person, fit.placed_persons[rows])
-        of_item = np.bincount(design.item, own, len(answers)) / np.maximum(answers, 1)
-        shares.append(1 - (1 - of_item[design.item[own]]).mean() / (1 - own.mean()))
+        in_group = np.isin(design.person, fit.placed_persons[rows])
+        of_item = np.bincount(design.item, in_group, len(answers)) / np.maximum(answers, 1)
+        shares.append(1 - (1 - of_item[design.item[in_group]]).mean() / (1 - in_group.mean()))
     return max(shares)
 
 
-def _by_refitting(fit: Fit, members: Members, sampling: Any) -> tuple[Array, dict[Any, Array]]:
+def _by_refitting(
+    fit: ItemFit, members: Members, sampling: TimedFitOptions
+) -> tuple[Array, dict[Hashable, Array]]:
     """Fit again, with normal group means that are integrated out of the persons' prior."""
-    if fit.record["altered"]:
+    if fit.description.origin != "factory":
         raise ValueError(
-            "The groups answered different items, so the contrast takes a refit, and a model that "
-            "was changed cannot be rebuilt. Fit a factory's model, or only the shared items."
+            "The groups answered different items, so the contrast takes a refit, and only a "
+            "factory's own model can be rebuilt. Fit one, or only the shared items."
         )
-    gamma = "lognormal" if fit.description.gamma == "spike_slab" else fit.description.gamma
+    gamma = "lognormal" if fit.form.gamma == "spike_slab" else fit.form.gamma
     sizes = np.array([[len(rows)] for rows in members.values()])
     averaging = np.zeros((len(members), len(fit.data.persons)))
     for k, rows in enumerate(members.values()):
         averaging[k, fit.placed_persons[rows]] = 1 / len(rows)
     averaging -= (sizes * averaging).sum(axis=0) / sizes.sum()
 
-    def freed(standard: Any, spread: float) -> Any:
+    def freed(standard: TensorVariable, spread: float) -> TensorVariable:
         """Give back the part of a standard normal prior that holds the groups' means together."""
         kept = 1 - 1 / (1 + sizes * spread**2)
         averages = (averaging[..., None] * standard).sum(axis=1)
         return (sizes * kept * averages**2).sum() / 2
 
-    with build(fit.data, replace(fit.description, gamma=gamma)) as model:
-        named = model.named_vars
-        if (traits := named.get("theta_raw")) is None:
-            about_mean = named["theta"] - named.get("theta_mean", 0)
-            traits = (about_mean / named.get("sigma_theta", 1))[:, None]
-        pm.Potential("group_means", freed(named["z"], 1) + freed(traits, _TRAIT_SPREAD))
-    options = {"random_seed": 0, "progressbar": False} | sampling
-    inputs = Fit(sample(model, **options)).joint(1000, ("gamma", "w", "z"))
+    factory = item_model(fit.description.name)
+    with factory.build(fit.data, replace(fit.form, gamma=gamma)) as model:
+        persons = ItemTarget(model).normal_persons
+        if persons is None:
+            raise ValueError(f"contrast_groups takes {NORMAL_PERSONS}.")
+        standard = (model[persons.traits] - persons.moments["mean"]) / persons.moments["sd"]
+        traits = standard[:, None] if standard.ndim == 1 else standard
+        pm.Potential("group_means", freed(model["z"], 1) + freed(traits, _TRAIT_SPREAD))
+    options = TimedFitOptions(random_seed=0, progressbar=False) | sampling
+    inputs = ItemFit(sample(model, **options)).joint(1000, ("gamma", "w", "z"))
     turn = best_rotation(inputs["w"].swapaxes(1, 2) @ fit["w"].mean(axis=0))
     kept = sizes / (sizes + 1)
     averages = np.repeat(kept * (averaging @ inputs["z"]) @ turn, _PER_DRAW, axis=0)
@@ -121,7 +129,9 @@ def _by_refitting(fit: Fit, members: Members, sampling: Any) -> tuple[Array, dic
     return np.repeat(inputs["gamma"], _PER_DRAW), dict(zip(members, means, strict=True))
 
 
-def group_means(fit: Fit, members: Members, sampling: Any) -> tuple[Array, dict[Any, Array]]:
+def group_means(
+    fit: ItemFit, members: Members, sampling: TimedFitOptions
+) -> tuple[Array, dict[Hashable, Array]]:
     """Give draws of gamma and of each group's mean. `members` count among the placed persons."""
     if _absorbed(fit, members) > _MOST_ABSORBED:
         return _by_refitting(fit, members, sampling)

@@ -1,13 +1,17 @@
 """`contrast_groups`: do groups of persons lie in different places on the map?"""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.results.posterior import CI_PROB, Fit, interval
+from lsirm_pymc.core.aliases import Array, Attribute
+from lsirm_pymc.inference.options import TimedFitOptions
+from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps.displacement import displacement
 from lsirm_pymc.stats.maps.group_means import group_means
 
@@ -35,7 +39,12 @@ class GroupContrast:
 
 
 def contrast_groups(
-    idata: xr.DataTree, by: Any, *, ci_prob: float = CI_PROB, mode: int = 0, **sampling: Any
+    idata: xr.DataTree,
+    by: Attribute,
+    *,
+    ci_prob: float = CI_PROB,
+    mode: int = 0,
+    **sampling: Unpack[TimedFitOptions],
 ) -> GroupContrast:
     """Contrast the mean positions of groups of persons within one fit.
 
@@ -59,7 +68,7 @@ def contrast_groups(
     -------
     GroupContrast
     """
-    fit = Fit.of_map(idata, mode).exact("contrast_groups")
+    fit = ItemFit.of_map(idata, mode).exact("contrast_groups")
     labels = fit.column("person", by).iloc[fit.placed_persons]
     members = labels.groupby(labels, observed=True).indices
     if not 2 <= len(members) <= min(_MOST_GROUPS, labels.count() // 2):
@@ -68,7 +77,9 @@ def contrast_groups(
             f"{_MOST_GROUPS}, with several persons in each."
         )
     gamma, means = group_means(fit, members, sampling)
-    positions: dict[Any, Any] = {name: {"n": len(rows)} for name, rows in members.items()}
+    positions: dict[Hashable, dict[str, Array | int]] = {
+        name: {"n": len(rows)} for name, rows in members.items()
+    }
     for name, mean in means.items():
         for k, axis in enumerate(mean.T):
             positions[name] |= interval(axis, f"z{k + 1}", ci_prob)

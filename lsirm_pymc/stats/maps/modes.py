@@ -23,14 +23,14 @@ def modes(idata: xr.DataTree, *, dropped: bool = False) -> pd.DataFrame:
     DataFrame
         ``weight`` is the mode's share of the posterior; under a spike-and-slab prior, of its slab
         side. ``log_mass`` is the log of the integral of prior times likelihood over the mode, and
-        ``mcse`` its Monte Carlo error. What was not measured is NaN: the masses of a changed
-        model, a network, a very large approximate fit or a model without a map, and then also the
-        weights if there are several.
+        ``mcse`` its Monte Carlo error. What was not measured is NaN: the masses of a network,
+        of a very large approximate fit, of a model without a map or of one whose persons cannot be
+        integrated out, and then also the weights if there are several.
     """
     fit = Posterior(idata, mode=None)
     table = pd.DataFrame({"weight": fit.weights, "log_mass": np.nan, "mcse": np.nan})
-    if search := fit.record.get("search"):
-        masses = search["masses"] + (search["dropped"] if dropped else [])
+    if search := fit.record.search:
+        masses = search.masses + search.dropped if dropped else search.masses
         table = pd.DataFrame(masses, columns=["log_mass", "mcse"])
         table.insert(0, "weight", np.exp(table["log_mass"] - logsumexp(table["log_mass"])))
     return table.rename_axis("mode")

@@ -6,11 +6,10 @@ import numpy as np
 from scipy.cluster.hierarchy import ward
 from scipy.special import softmax
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import OF_PERSONS
-from lsirm_pymc.results.posterior import Fit
-
-type Array = np.ndarray
+from lsirm_pymc.results.items.fit import ItemFit
 
 LEVEL = 0.02  # for false alarms of 5%, since on a faint map the p-value is about half too small
 MOST_POINTS = 300
@@ -42,7 +41,7 @@ def normal_clouds(points: Array) -> Array:
 class _Placing:
     """Placing some persons by their answers, with the items at their posterior means."""
 
-    def __init__(self, fit: Fit, rng: np.random.Generator) -> None:
+    def __init__(self, fit: ItemFit, rng: np.random.Generator) -> None:
         self._design = fit.design
         self._rng = rng
         self._draws = fit.joint(200)
@@ -70,7 +69,7 @@ class _Placing:
         if source is None:
             return self._design.y[cells]
         eta = source.eta(item, self._design.person[cells])
-        return source.quantile(item, self._rng.random(eta.shape), eta)[0]
+        return source.draw(item, eta, self._rng)[0]
 
     def means(self, simulated: bool) -> Array:
         """Give posterior mean positions, for the real answers or for those of one cloud."""
@@ -84,7 +83,7 @@ class _Placing:
         return softmax(total, axis=0).T @ self._nodes.inputs["z"][:, 0]
 
 
-def persons_and_clouds(fit: Fit) -> tuple[Array, Iterator[Array]]:
+def persons_and_clouds(fit: ItemFit) -> tuple[Array, Iterator[Array]]:
     """Place some persons, and in the same way simulated ones who come from one cloud.
 
     The answers alone can crowd posterior means into lumps, so a plain normal cloud would not do.

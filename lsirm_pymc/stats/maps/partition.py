@@ -1,7 +1,6 @@
 """Two ways to divide points into clusters: spectral clustering and a Thomas process."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -10,13 +9,13 @@ from scipy.special import gammaln, logsumexp, softmax
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
 
 _LANDMARKS = 400  # points that are clustered directly; the rest join their nearest
 _NEIGHBOUR = 7  # whose distance sets the local scale of the affinity
 
 
-def _k_means(points: Array, k: int, starts: int) -> Any:
+def _k_means(points: Array, k: int, starts: int) -> KMeans:
     return KMeans(k, n_init=starts, random_state=0).fit(points)
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from lsirm_pymc.models.procrustes import best_rotation
-
-type Array = np.ndarray
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.procrustes import best_rotation
 
 
 def _varimax(w: Array) -> Array:
@@ -15,12 +14,12 @@ def _varimax(w: Array) -> Array:
         for _ in range(300):
             rotated = w @ turn
             turn = best_rotation(
-                w.T @ (rotated**3 - rotated * (rotated**2).mean(axis=0)) + pull * turn
+                w.T @ (rotated**3 - rotated * (rotated**2).mean(axis=0)) + damping * turn
             )
         return turn
 
-    # Damping: without it the iteration can swing between two rotations for ever.
-    pull = (w**4).sum() / w.shape[1]
+    # Without it the iteration can swing between two rotations for ever.
+    damping = (w**4).sum() / w.shape[1]
     starts = best_rotation(np.random.default_rng(0).normal(size=(5, w.shape[1], w.shape[1])))
     return max(map(climb, starts), key=lambda turn: ((w @ turn) ** 2).var(axis=0).sum())
 

@@ -3,11 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.errors import listing
-from lsirm_pymc.results.posterior import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps.clusters import bearings
-
-type Array = np.ndarray
 
 _NEIGHBOURS = 2
 _FEWEST_ITEMS = 6
@@ -33,10 +32,10 @@ def shared_by_neighbours(log_slopes: Array, positions: Array) -> tuple[float, fl
     return float(np.sqrt(max(observed, 0))), float(p_value)
 
 
-def slope_structure(fit: Fit) -> str | None:
+def slope_structure(fit: ItemFit) -> str | None:
     """Say so if slopes go by the items' places on the map, or a few items carry the trait."""
     placed = fit.placed_items
-    if "alpha" not in fit or "w" not in fit or len(placed) < _FEWEST_ITEMS:
+    if not fit.form.slopes or not fit.form.ndim or len(placed) < _FEWEST_ITEMS:
         return None
     log_slopes = np.log(fit["alpha"]).mean(axis=0)[placed]
     traits = np.array([fit.trait_of(item) for item in placed])

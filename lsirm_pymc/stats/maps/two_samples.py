@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.relations import standardised
 from lsirm_pymc.data.responses import Responses
-
-type Array = np.ndarray
 
 _PERMUTATIONS = 999
 _MOST_CELLS = 3_000_000

@@ -1,19 +1,23 @@
 """Item characteristic, category and information curves."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from lsirm_pymc.core.aliases import Array, Labels
 from lsirm_pymc.data.marks import reversed_items, with_marks
+from lsirm_pymc.data.scoring import as_list
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import Structure
-from lsirm_pymc.results.posterior import CI_PROB, Fit, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.tables.information import information_of
 
-type Array = np.ndarray
+type Position = str | Sequence[float]
 
 _POINTS = 61  # of the default grid
 _PERSONS = 32  # in each draw's average
@@ -45,11 +49,11 @@ class Curves:
     note: str
 
 
-def _position(fit: Fit, inputs: dict[str, Array], position: Any) -> Array:
+def _position(fit: ItemFit, inputs: dict[str, Array], position: Position) -> Array:
     """Give the place on the map, in each draw, at which curves are wanted."""
-    ndim = fit.description.ndim
+    ndim = fit.form.ndim
     if not ndim:
-        raise ValueError(f"position= needs a map, and this is an {fit.description.name} fit.")
+        raise ValueError(f"position= needs a map, and this is a fit of {fit.description.name}.")
     if isinstance(position, str):
         return inputs["w"][:, fit.locate("item", [position])[0]]
     if np.shape(position) != (ndim,):
@@ -68,10 +72,10 @@ def _without_the_trait(theta: Array, structure: Structure) -> Array:
 
 def curves(
     idata: xr.DataTree,
-    items: Any = None,
+    items: Labels | None = None,
     *,
-    position: Any = None,
-    theta: Any = None,
+    position: Position | None = None,
+    theta: ArrayLike | None = None,
     ci_prob: float = CI_PROB,
     mode: int = 0,
 ) -> Curves:
@@ -97,14 +101,15 @@ def curves(
     -------
     Curves
     """
-    fit = Fit(idata, mode, slab=position is not None).heeded()
+    fit = ItemFit(idata, mode, slab=position is not None).warn_if_unconverged()
     design = fit.design
     data = fit.data
-    chosen = (
-        design.fitted_items if items is None else fit.locate("item", np.atleast_1d(items)).tolist()
-    )
-    for item in set(chosen) - set(design.fitted_items):
-        raise ValueError(f"{data.items[item]!r} has no curve: {data.item_notes.iloc[item]}.")
+    chosen = design.fitted_items
+    if items is not None:
+        chosen = fit.locate("item", as_list(items)).tolist()
+    for item in chosen:
+        if not design.fitted[item]:
+            raise ValueError(f"{data.items[item]!r} has no curve: {data.item_notes.iloc[item]}.")
     inputs = fit.joint(affordable(len(chosen) * _POINTS * _PERSONS, 1e7, 200, 800))
     count, persons = inputs["theta"].shape[:2]
     if theta is None:
@@ -133,12 +138,14 @@ def curves(
         slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((count, 1))
         eta = (slope * grid.to_numpy())[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
 
-        def averaged(compute: Any, eta: Array = eta, item: int = item) -> Array:
+        def averaged(
+            compute: Callable[[int, Array], Array], eta: Array = eta, item: int = item
+        ) -> Array:
             values = compute(item, eta.reshape(count, -1))
             return values.reshape(*eta.shape, *values.shape[2:]).mean(axis=2)
 
         expected[name] = band(averaged(predictor.expected))
-        if design.discrete[item]:
+        if design.categorical[item]:
             chances = np.moveaxis(averaged(predictor.probabilities), -1, 0)
             for value, draws in zip(data.levels[item], chances, strict=True):
                 categories[name, data.scales[item].label(value)] = band(draws)
@@ -146,13 +153,13 @@ def curves(
     information = dict[int, Array]()
     totals = dict[str, Array]()
     for trait in dict.fromkeys(map(fit.trait_of, chosen)):
-        own = [item for item in chosen if fit.trait_of(item) == trait]
-        alone, totals[trait] = information_of(own, design, inputs, grid.to_numpy())
-        information |= dict(zip(own, alone, strict=True))
+        of_trait = [item for item in chosen if fit.trait_of(item) == trait]
+        alone, totals[trait] = information_of(of_trait, design, inputs, grid.to_numpy())
+        information |= dict(zip(of_trait, alone, strict=True))
 
     where = "averaged over the persons' places" if position is None else f"at {position}"
-    notes = [f"Curves are {where} on the map."] * bool(fit.description.ndim)
-    if fit.description.ndim and position is None:
+    notes = [f"Curves are {where} on the map."] if fit.form.ndim else []
+    if fit.form.ndim and position is None:
         notes.append("Information is for an unknown place.")
     notes += [f"Bands hold {ci_prob:.0%} of the posterior.", *fit.marks]
     turned = reversed_items(data)

@@ -1,21 +1,25 @@
 """`dif`: uniform differential item functioning between groups of persons."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lsirm_pymc.core.aliases import Labels
 from lsirm_pymc.data.marks import labelled
-from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.scoring import as_list, check_names
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.inference.fit import fit
+from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.formula.covariates import relevel
-from lsirm_pymc.models.irt.factories import item_model
-from lsirm_pymc.results.posterior import Fit, interval
+from lsirm_pymc.models.registry import Factory, item_model
+from lsirm_pymc.results.intervals import interval
+from lsirm_pymc.results.items.fit import ItemFit
 
 MODERATE = 0.43  # logits; one unit of the delta scale, where ETS's class B begins
 _MOST_GROUPS = 12
@@ -38,7 +42,7 @@ class Dif:
 
     table: pd.DataFrame
     impact: pd.DataFrame
-    reference: Any
+    reference: Hashable
     fit: xr.DataTree
 
     def __repr__(self) -> str:
@@ -57,28 +61,31 @@ def _shared_items(data: Responses, groups: pd.Series) -> np.ndarray:
     group = groups.cat.codes.to_numpy()[data.person]
     has_group = group >= 0
     seen[group[has_group], data.item[has_group]] = True
-    return seen[0] & seen[1:] & (data.item_notes == "").to_numpy()
+    return seen[0] & seen[1:] & data.informative
 
 
 def _check_links(shared: np.ndarray, studied: np.ndarray, groups: pd.Index) -> None:
-    for own, group in zip(shared, groups[1:], strict=True):
-        if own.sum() < 2 or (studied.any() and not 0 < (own & studied).sum() < own.sum()):
+    for of_group, group in zip(shared, groups[1:], strict=True):
+        if of_group.sum() < 2 or (
+            studied.any() and not 0 < (of_group & studied).sum() < of_group.sum()
+        ):
             raise DataError(
-                f"The groups {groups[0]!r} and {group!r} share {own.sum()} items, which leaves no "
-                "item to study or none as an anchor. Choose another reference=, or other items=."
+                f"The groups {groups[0]!r} and {group!r} share {of_group.sum()} items, which "
+                "leaves no item to study or none as an anchor. Choose another reference=, or "
+                "other items=."
             )
 
 
 def dif(
-    data: Any,
+    data: AnswerTable,
     by: str,
-    items: Any = None,
+    items: Labels | None = None,
     *,
-    reference: Any = None,
+    reference: Hashable | None = None,
     model: str = "irt2pl",
     ci_prob: float = 0.95,
-    options: dict[str, Any] | None = None,
-    **sampling: Any,
+    options: Mapping[str, object] | None = None,
+    **sampling: Unpack[TimedFitOptions],
 ) -> Dif:
     """Fit a model in which items may be easier for one group than for another of equal ability.
 
@@ -129,11 +136,12 @@ def dif(
     )
     # With the main effect of `studied`, the group is coded by contrasts in the interaction too.
     formula = f"`{by}` + `{by}`:C(item, contr.sum)" if items is None else f"`{by}` * studied"
-    idata = fit(item_model(model)(data, formula=formula, **options or {}), **sampling)
+    factory: Factory = item_model(model)
+    idata = fit(factory(data, formula=formula, **(options or {})), **sampling)
 
-    result = Fit(idata).exact("dif")
+    result = ItemFit(idata).exact("dif")
     effects = result["item_effects"]
-    slopes = result["alpha"] if "alpha" in result else np.ones(effects.shape[:2])
+    slopes = result["alpha"] if result.form.slopes else np.ones(effects.shape[:2])
     tables = {}
     impact = {}
     for k, group in enumerate(groups.cat.categories[1:]):

@@ -10,14 +10,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.predictor import Predictor
-
-type Array = np.ndarray
+from lsirm_pymc.kernel.predictor import STEP, Predictor
 
 _PERSONS = 64  # who stand for all, in each draw
 _AT_ONCE = 10_000_000  # numbers
-_STEP = 1e-4
 _TINY = 1e-300
 
 
@@ -27,26 +25,29 @@ def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tup
     slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((1, 1))
     eta = (slope * grid)[..., None] + predictor.eta(item, persons)[:, None]
     flat = eta.reshape(len(eta), -1)
-    if not predictor.design.discrete[item]:
-        variance = 1 / predictor.information(item, flat)[:, :1] + eta.var(axis=2)
-        centred = eta - eta.mean(axis=2, keepdims=True)
-        return slope**2 / variance, (slope / variance)[..., None] * centred
+    if not predictor.design.categorical[item]:
+        # Such an answer is scored by its deviation, which for a normal one is the exact score.
+        mean, variance = (x.reshape(eta.shape) for x in predictor.moments(item, flat))
+        above, below = (predictor.moments(item, flat + step)[0] for step in (STEP, -STEP))
+        rise = slope * (above - below).reshape(eta.shape).mean(axis=2) / (2 * STEP)
+        overall = variance.mean(axis=2) + mean.var(axis=2)
+        deviation = mean - mean.mean(axis=2, keepdims=True)
+        return rise**2 / overall, (rise / overall)[..., None] * deviation
     up, down = (
-        predictor.probabilities(item, flat + step).reshape(*eta.shape, -1)
-        for step in (_STEP, -_STEP)
+        predictor.probabilities(item, flat + step).reshape(*eta.shape, -1) for step in (STEP, -STEP)
     )
     chances = (up + down) / 2
     overall = chances.mean(axis=2) + _TINY
-    score = slope[..., None] * (up - down).mean(axis=2) / (2 * _STEP) / overall
+    score = slope[..., None] * (up - down).mean(axis=2) / (2 * STEP) / overall
     return (overall * score**2).sum(axis=2), (chances @ score[..., None])[..., 0]
 
 
 def _together(alone: Array, by_person: Array) -> Array:
     """Compute I' Cov(s)^-1 I from (..., item) and (..., item, person), by Woodbury's identity."""
     common = by_person / np.sqrt(by_person.shape[-1])
-    own_sd = np.sqrt(np.maximum(alone - (common**2).sum(axis=-1), 1e-6 * alone + _TINY))
-    signal = alone / own_sd
-    common = common / own_sd[..., None]
+    unique_sd = np.sqrt(np.maximum(alone - (common**2).sum(axis=-1), 1e-6 * alone + _TINY))
+    signal = alone / unique_sd
+    common = common / unique_sd[..., None]
     shared = common.swapaxes(-1, -2) @ signal[..., None]
     overlap = common.swapaxes(-1, -2) @ common + np.eye(common.shape[-1])
     return (signal**2).sum(axis=-1) - (shared * np.linalg.solve(overlap, shared)).sum(axis=(-1, -2))

@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.inference.diagnosis import Diagnosis, diagnose
-from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.posterior import CI_PROB, Fit
+from lsirm_pymc.results.fit import Fit
+from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.evidence import Evidence, evidence
-from lsirm_pymc.stats.tables.effects import effect_table
+from lsirm_pymc.stats.tables.effects import entries_of, population, tabulate_entries
+
+PSEUDO = (
+    "This is a pseudo-likelihood: it uses each response more than once, so its intervals are not "
+    "exact and it cannot be compared with other models."
+)
+_ORIGINS = {"changed": "altered by the user", "joint_part": "as part of a joint model"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,30 +53,31 @@ class Summary:
         return "\n\n".join(str(block) for block in blocks if block is not None)
 
 
-def _bic(fit: Fit) -> float:
-    means = {name: x.mean(axis=0, keepdims=True) for name, x in fit.joint().items()}
-    predictor = Predictor(fit.design, means)
-    design = fit.design
-    description = fit.description
-    total = sum(predictor.log_likelihood(item).sum() for item in design.fitted_items)
-    (persons, items) = fit.data.shape
-    cuts = design.cut_item
-    count = (1 + description.ndim) * (persons + items) + description.slopes * items + 1
-    count += persons * max(len(fit.traits) - 1, 0)
-    count += items * [description.guessing, description.ceiling].count("estimated")
-    count += sum(fit[n][0].size for n in fit.names if n == "effect_raw" or n.endswith("_effect"))
-    count += len(cuts) - len(np.unique(cuts))
-    count += {"lognormal": 1, "spike_slab": 3}.get(str(description.gamma), 0)
-    if "sigma" in means:
-        count += means["sigma"].size if design.standardised else 2
-    return float(-2 * total + count * np.log(persons * items))
-
-
-def parameters(idata: xr.DataTree, ci_prob: float) -> pd.DataFrame:
-    """Give `effect_table` with its interval named in per cent."""
-    table = effect_table(idata, ci_prob=ci_prob).filter(["mean", "lower", "upper", "sd", "scale"])
+def _parameters(fit: Fit, ci_prob: float) -> pd.DataFrame:
+    """Tabulate the parameters, with the interval named in per cent."""
+    table = tabulate_entries(
+        fit, population(fit, "population") | entries_of(fit, "aligned"), ci_prob
+    )
     ends = {"lower": f"{(1 - ci_prob) / 2:.1%}", "upper": f"{(1 + ci_prob) / 2:.1%}"}
-    return table.rename(columns=ends).rename_axis(None)
+    return fit.marked(table).filter(table.columns).rename(columns=ends)
+
+
+def _heading(fit: Fit) -> list[str]:
+    description = fit.description
+    title = [description.name]
+    if isinstance(fit, ItemFit) and fit.has_map:
+        title.append(f"{fit.form.ndim}-dimensional map")
+    if description.origin in _ORIGINS:
+        title.append(_ORIGINS[description.origin])
+    if fit.approximate:
+        title.append("approximate posterior")
+    lines = [", ".join(title), *(f"  {equation}" for equation in description.equations)]
+    if description.pseudo:
+        lines.append(PSEUDO)
+    lines += fit.describe_data()
+    if fit.n_modes > 1:
+        lines.append(f"The figures below are for {fit.mode_name}.")
+    return lines
 
 
 def summary(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> Summary:
@@ -85,19 +93,12 @@ def summary(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> Summary:
     -------
     Summary
     """
-    fit = Fit(idata)
-    description = fit.description
-    title = description.name + f", {description.ndim}-dimensional map" * bool(description.ndim)
-    title += ", altered by the user" * fit.record["altered"]
-    heading = [title + ", approximate posterior" * fit.approximate]
-    heading += [f"  {equation}" for equation in description.equations] + fit.data.describe()
-    if fit.n_modes > 1:
-        heading.append(f"The figures below are for {fit.mode_name}.")
+    fit = open_fit(idata)
     return Summary(
-        tuple(heading),
-        parameters(idata, ci_prob),
+        tuple(_heading(fit)),
+        _parameters(fit, ci_prob),
         diagnose(idata),
         evidence(idata) if "evidence" in idata.children else None,
-        _bic(fit),
+        fit.bic(),
         float(fit.stats["lp"].max()),
     )

@@ -1,0 +1,1 @@
+"""What families and models are written with: types, priors, declarations and geometry."""

@@ -1,0 +1,70 @@
+"""What stays the same when a map is turned."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.arrays import Tensor
+
+MOST_PAIRS = 2000
+
+
+def mean_distance[T: Tensor](w: T, ndim: int) -> T:
+    """Approximate each item's mean distance from standard normal persons."""
+    mean_radius = math.sqrt(2) * math.exp(math.lgamma((ndim + 1) / 2) - math.lgamma(ndim / 2))
+    return (mean_radius**2 + (w**2).sum(axis=-1)) ** 0.5
+
+
+def some_pairs(count: int) -> tuple[Array, Array]:
+    """Choose all pairs of `count` points, or a seeded `MOST_PAIRS` of them."""
+    total = count * (count - 1) // 2
+    rng = np.random.default_rng(0)
+    chosen = np.sort(rng.choice(total, min(total, MOST_PAIRS), replace=False))
+    second = ((1 + np.sqrt(1 + 8 * chosen)) // 2).astype(int)
+    return chosen - second * (second - 1) // 2, second
+
+
+class Geometry(NamedTuple):
+    """Distances or inner products between points, on which a map's convergence is judged.
+
+    `left` and `right` name the variables that hold the points, and `weight` a scalar factor.
+    """
+
+    left: str = "w"
+    right: str = "w"
+    weight: str = "gamma"
+    inner: bool = False
+    noun: str = "item"
+
+    def applies_to(self, draws: Draws) -> bool:
+        """Tell whether some (chain, draw, ...) arrays have these points."""
+        return self.left in draws and draws[self.left].ndim == 4
+
+    def pairs(self, draws: Draws) -> tuple[Array, Array]:
+        """Choose the pairs of points to look at."""
+        rows = draws[self.left].shape[-2]
+        if self.left == self.right:
+            return some_pairs(rows)
+        columns = draws[self.right].shape[-2]
+        chosen = np.random.default_rng(0).permutation(rows * columns)[:MOST_PAIRS]
+        return np.divmod(chosen, columns)
+
+    def between(self, draws: Draws, pairs: tuple[Array, Array]) -> Array:
+        """Measure each pair in every draw."""
+        total = np.zeros(())
+        for axis in range(draws[self.left].shape[-1]):
+            a = draws[self.left][..., pairs[0], axis]
+            b = draws[self.right][..., pairs[1], axis]
+            total = total + (a * b if self.inner else (a - b) ** 2)
+        if not self.inner:
+            total = np.sqrt(total)
+        if self.weight:
+            total = draws[self.weight][..., None] * total
+        return total
+
+
+def scaled_distances(draws: Draws, pairs: tuple[Array, Array]) -> Array:
+    """Compute gamma times the distance of each pair of items, in every draw."""
+    return Geometry().between(draws, pairs)

@@ -1,0 +1,1 @@
+"""The traits and positions of new persons, given a fit's items."""

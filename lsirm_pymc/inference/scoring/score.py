@@ -1,0 +1,184 @@
+"""`score`: traits and positions of new persons, given a fit's items."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from lsirm_pymc.core.aliases import Array, Draws, FilePath, Seed
+from lsirm_pymc.data.matching import matched
+from lsirm_pymc.data.responses import AnswerTable
+from lsirm_pymc.errors import FitWarning, warn
+from lsirm_pymc.inference.scoring.persons import sample_persons
+from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.kernel.structure import OF_PERSONS
+from lsirm_pymc.models.formula.terms import Term, Terms, coefficients_name
+from lsirm_pymc.results.intervals import CI_PROB, position_columns
+from lsirm_pymc.results.items.abilities import AbilityScale, item_penalties, person_columns
+from lsirm_pymc.results.items.posterior import ItemPosterior
+from lsirm_pymc.results.items.tables import with_answers
+from lsirm_pymc.results.posterior import Posterior
+from lsirm_pymc.workers import Scheduler, Task, in_order, seeds
+
+CHUNK = 4000  # persons
+_DIAGNOSED = 200  # persons in each chunk
+_FEWEST_FOR_ESS = 8
+_LEAST_ESS = 50
+
+
+class _Calibration:
+    """The draws that scoring takes from a fit: of the items, and of the persons' prior."""
+
+    def __init__(self, fit: ItemPosterior, most: int) -> None:
+        self._fit = fit
+        self._most = most
+        self.penalties = item_penalties(fit.predictor(most))
+        self.count = len(self.penalties)
+        prior = fit.trait_prior(most, "score")
+        sd = np.reshape(prior.get("sigma_theta", np.ones(self.count)), (self.count, -1, 1))
+        correlation = prior.get("trait_correlation", np.eye(fit.design.structure.n_traits))
+        of_items = [name for name in fit.description.inputs if name not in OF_PERSONS]
+        self._draws = fit.joint(most, of_items) | {"root": sd * np.linalg.cholesky(correlation)}
+
+        self._common_mean = np.zeros((self.count, 1, 1))
+        if fit.form.formula is None and "theta_mean" in prior:
+            if np.ptp(prior["theta_mean"], axis=1).any():
+                raise ValueError(
+                    "This model gives each person a prior mean of their own, which is not known "
+                    "for new persons. Fit them with the others, or state the means with formula=."
+                )
+            self._common_mean = prior["theta_mean"][:, :1, None]
+
+    def _coefficients(self, term: Term) -> Array:
+        name = coefficients_name(term.group) if term.group else "effect"
+        draws = self._fit.joint(self._most, [name])[name].reshape(self.count, -1)
+        return draws if term.group else draws[:, 1:]  # without the intercept
+
+    def for_persons(self, terms: Terms, n_persons: int) -> dict[str, Array]:
+        """Add what the covariates say of these persons."""
+        totals = {"theta": self._common_mean}
+        for term in (terms.fixed, *terms.varying):
+            for name in term.maps.keys() & {"theta", "person_effects"}:
+                effects = (term.maps[name] @ self._coefficients(term).T).T
+                totals[name] = totals.get(name, 0) + effects.reshape(self.count, n_persons, -1)
+        mean = totals.pop("theta") * terms.abilities
+        return self._draws | totals | {"mean": mean}
+
+
+def _score_chunk(
+    design: Design, sides: list[Draws], seed: int, scale: AbilityScale, ci_prob: float
+) -> dict[str, Array]:
+    """Score some persons. Abilities come from the first of the `sides`, and z from the last."""
+    rng = np.random.default_rng(seed)
+    found = [{**draws, **sample_persons(design, draws, rng)} for draws in sides]
+    columns = person_columns(Predictor(design, found[0]), slice(None), scale, ci_prob)
+    if design.structure.ndim:
+        columns |= position_columns(found[-1]["z"], "z")
+    theta = np.atleast_3d(found[0]["theta"])[:, :_DIAGNOSED]
+    ess = np.full(len(design.data.persons), np.nan)
+    if len(theta) >= _FEWEST_FOR_ESS:
+        ess[: theta.shape[1]] = array_stats.ess(theta[None], chain_axis=0, draw_axis=1).min(axis=1)
+    return columns | {"ess": ess}
+
+
+def _diagnostics(ess: Array, draws: int, fit: Posterior) -> dict[str, float | bool]:
+    """Sum up the effective sample sizes of theta, and warn if they are small."""
+    low, median = np.quantile(ess, [0.05, 0.5]).tolist() if len(ess) else (0.0, 0.0)
+    if low < _LEAST_ESS:
+        warn(
+            f"The scores are rough: one in twenty rests on {low:.0f} or fewer effective draws, of "
+            f"{draws}. Raise draws=, if need be with a longer fit.",
+            FitWarning,
+        )
+    return {
+        "draws": draws,
+        "ess_median": median,
+        "ess_low": low,
+        "fit_converged": fit.record.converged,
+    }
+
+
+def score(
+    idata: xr.DataTree,
+    new_data: AnswerTable | FilePath,
+    *,
+    draws: int = 400,
+    ci_prob: float = CI_PROB,
+    mode: int = 0,
+    random_seed: Seed = 0,
+    cores: int | None = None,
+    scheduler: Scheduler = None,
+    progressbar: bool = False,
+    **reading: object,
+) -> pd.DataFrame:
+    """Estimate the traits and positions of new persons, in a fit's scale and orientation.
+
+    The items' uncertainty carries over to the persons, and the new answers do not change the items.
+
+    Parameters
+    ----------
+    idata : DataTree
+    new_data : Responses, DataFrame or path
+        Items are matched by name; any may be missing.
+    draws : int
+        At most this many of the fit's draws are used.
+    ci_prob, mode
+        As for `person_table`.
+    random_seed : int or Generator
+    cores : int, optional
+        Local processes, which each take 4,000 persons at a time; by default one for each core.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to use in their place.
+    progressbar : bool
+    **reading
+        Options of `read_responses`. Those that the fit's data were read with apply by themselves;
+        ``reverse=None``, ``key=None`` or ``recode=None`` says that the answers are so scored.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `person_table`. ``attrs["diagnostics"]`` has the median effective sample size
+        of theta, its 5% quantile ``ess_low``, and whether the fit had converged.
+
+    Warns
+    -----
+    FitWarning
+        If ``ess_low`` is under 50.
+    """
+    fit = ItemPosterior(idata, mode)
+    form = fit.form
+    if "extra" in fit.description.inputs:
+        raise ValueError("The extra= term is not known for new persons. Fit them with the others.")
+    if draws < 1:
+        raise ValueError(f"draws={draws} must be 1 or more.")
+    sides = [_Calibration(fit, draws)]
+    if "slab" in fit.record.runs:
+        sides.append(_Calibration(ItemPosterior.of_map(idata, mode), draws))
+    new = matched(new_data, fit.data, fit.design.categorical, **reading)
+    for item, family in enumerate(fit.design.families):
+        family.check(new.items[item], np.unique(new.value[new.cells_of(item)]))
+    scale = AbilityScale(sides[0].penalties, fit.placed_items, fit.traits)
+    scaling = fit.design.centre, fit.design.unit
+    starts = range(0, len(new.persons), CHUNK)
+
+    def tasks() -> Iterator[Task]:
+        for first, seed in zip(starts, seeds(random_seed, len(starts)), strict=True):
+            some = new.of_persons(np.arange(first, min(first + CHUNK, len(new.persons))))
+            terms = Terms(fit.data, form.formula, form.traits, some.person_info)
+            structure = terms.structure(form.ndim, form.inner)
+            answers = replace(some, person_info=some.person_info[[]])
+            design = Design(answers, fit.design.families, structure, scaling)
+            given = [side.for_persons(terms, len(some.persons)) for side in sides]
+            yield design, given, seed, scale, ci_prob
+
+    blocks = in_order(
+        _score_chunk, tasks(), len(starts), "Scoring", progressbar, cores=cores, scheduler=scheduler
+    )
+    ess = np.concatenate([block.pop("ess") for block in blocks])
+    table = with_answers(blocks, new, fit)
+    table.attrs["diagnostics"] = _diagnostics(ess[~np.isnan(ess)], sides[0].count, fit)
+    return table

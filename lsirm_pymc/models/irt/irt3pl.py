@@ -1,0 +1,62 @@
+"""The three-parameter logistic model."""
+
+import pymc as pm
+
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.responses import AnswerTable
+from lsirm_pymc.models.components.easiness import Easiness
+from lsirm_pymc.models.components.effects import Effects
+from lsirm_pymc.models.components.slopes import Slopes
+from lsirm_pymc.models.components.traits import Traits
+from lsirm_pymc.models.irt.model import Extra, ItemModel
+from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice, TraitChoice
+
+IRT3PL = ItemModel(
+    "irt3pl",
+    title="three-parameter item response model",
+    components=(Effects(), Easiness(), Traits(), Slopes()),
+    asymptotes=("guessing",),
+)
+
+
+def irt3pl(
+    data: AnswerTable,
+    *,
+    family: FamilyChoice = None,
+    priors: Priors | str | None = None,
+    traits: TraitChoice = None,
+    formula: str | None = None,
+    extra: Extra = None,
+    guessing: AsymptoteChoice = "estimated",
+    correlated_slopes: bool = False,
+) -> pm.Model:
+    r"""Build the three-parameter model, in which anyone may guess a binary item right.
+
+    .. math:: P(y_{ji} = 1) = c_i + (1 - c_i) \operatorname{logistic}(\alpha_i \theta_j + \beta_i)
+
+    Parameters
+    ----------
+    data, family, priors, traits, formula, extra, correlated_slopes
+        As for `lsirm2pl`. Items that are not binary follow the 2PL.
+    guessing : "estimated", float or dict by item
+        The floor c. Items that a dict leaves out have none.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> data = lp.example().data
+    >>> idata = lp.fit(lp.irt3pl(data, guessing=0.25))
+    """
+    return IRT3PL(
+        data,
+        family=family,
+        priors=priors,
+        traits=traits,
+        formula=formula,
+        extra=extra,
+        guessing=guessing,
+        correlated_slopes=correlated_slopes,
+    )

@@ -1,0 +1,89 @@
+"""The one-parameter latent space item response model."""
+
+import pymc as pm
+
+from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.responses import AnswerTable
+from lsirm_pymc.models.components.easiness import Easiness
+from lsirm_pymc.models.components.effects import Effects
+from lsirm_pymc.models.components.map import Map
+from lsirm_pymc.models.components.traits import Traits
+from lsirm_pymc.models.irt.model import JEON_2021, Extra, ItemModel
+from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice, TraitChoice
+
+LSIRM1PL = ItemModel(
+    "lsirm1pl",
+    title="one-parameter latent space item response model",
+    components=(Map(), Effects(), Easiness(), Traits()),
+    source=JEON_2021,
+)
+
+
+def lsirm1pl(
+    data: AnswerTable,
+    *,
+    family: FamilyChoice = None,
+    ndim: int = 2,
+    gamma: str | float = "lognormal",
+    priors: Priors | str | None = None,
+    traits: TraitChoice = None,
+    formula: str | None = None,
+    extra: Extra = None,
+    guessing: AsymptoteChoice = None,
+    interaction: str = "distance",
+) -> pm.Model:
+    r"""Build the one-parameter latent space item response model.
+
+    .. math:: \eta_{ji} = \theta_j + \beta_i - \gamma \lVert z_j - w_i \rVert
+
+    Parameters
+    ----------
+    data : Responses, DataFrame or array
+    family : str or dict by item, optional
+        ``"binary"``, ``"graded"``, ``"partial_credit"`` or ``"continuous"``. By default it is read
+        from the values.
+    ndim : int
+        The dimensions of the map.
+    gamma : {"lognormal", "spike_slab"} or float
+        The prior of gamma, or its fixed value.
+    priors : Priors or {"lsirm12pl", "jeon2021"}, optional
+    traits : dict, Series or str, optional
+        Correlated traits: item to trait, trait to list of items, or a column of `item_info`.
+    formula : str, optional
+        Effects of the columns of `person_info` and `item_info`, as in
+        ``"age + format + age:format + (1 | school)"``.
+    extra : callable, optional
+        Called with the `Responses` inside the model. It returns a term to add to eta, which
+        broadcasts to persons by items.
+    guessing : "estimated", float or dict by item, optional
+        A floor under the probability of each binary item.
+    interaction : {"distance", "inner"}
+        ``"inner"`` puts plus gamma times the inner product in place of minus gamma times distance.
+
+    Returns
+    -------
+    pymc.Model
+        To be sampled with `fit`.
+
+    References
+    ----------
+    Jeon, Jin, Schweinberger and Baugh (2021). Mapping unobserved item-respondent interactions.
+    Psychometrika, 86, 378-403.
+
+    Examples
+    --------
+    >>> data = lp.example().data
+    >>> idata = lp.fit(lp.lsirm1pl(data, gamma="spike_slab"))
+    """
+    return LSIRM1PL(
+        data,
+        family=family,
+        ndim=ndim,
+        gamma=gamma,
+        priors=priors,
+        traits=traits,
+        formula=formula,
+        extra=extra,
+        guessing=guessing,
+        interaction=interaction,
+    )

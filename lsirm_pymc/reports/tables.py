@@ -1,0 +1,88 @@
+"""The tables of a report, cut down to what a reader looks at."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.networks.fit import NetworkFit
+from lsirm_pymc.stats.maps.clusters import Clusters
+from lsirm_pymc.stats.maps.modes import modes
+
+_ITEM_ESTIMATES = ("easiness", "difficulty", "alpha")
+
+
+class Section(NamedTuple):
+    """A table under its heading."""
+
+    heading: str
+    about: str
+    table: pd.DataFrame
+
+
+def modes_table(idata: xr.DataTree) -> pd.DataFrame | None:
+    """Tabulate the modes that were weighed, if there were several."""
+    table = modes(idata, dropped=True)
+    if len(table) < 2 or table["log_mass"].isna().any():
+        return None
+    shown = {
+        "weight": table["weight"].map(lambda x: f"{x:.1%}" if x >= 0.001 else "under 0.1%"),
+        "log mass behind the heaviest": table["log_mass"].max() - table["log_mass"],
+        "Monte Carlo error": table["mcse"],
+        "sampled": np.where(table.index < len(modes(idata)), "yes", "no"),
+    }
+    return pd.DataFrame(shown)
+
+
+def _with_interval(table: pd.DataFrame, name: str) -> pd.Series:
+    rows = table[[name, f"{name}_lower", f"{name}_upper"]].dropna()
+    texts = ["{:.2f} [{:.2f}, {:.2f}]".format(*row) for row in rows.to_numpy()]
+    return pd.Series(texts, rows.index, dtype=object)
+
+
+def _compact(table: pd.DataFrame) -> pd.DataFrame:
+    """Write each estimate with its interval in one column, and leave out empty ones."""
+    table = table.copy()
+    for name in [name for name in table if f"{name}_lower" in table and f"{name}_upper" in table]:
+        table[name] = _with_interval(table, name)
+        table = table.drop(columns=[f"{name}_lower", f"{name}_upper"])
+    return table.loc[:, table.astype(object).fillna("").ne("").any()]
+
+
+def item_section(fit: ItemFit, table: pd.DataFrame, clusters: Clusters | str) -> Section:
+    """Show an item response model's item table."""
+    of_families = [name for part in fit.design.parts for name in part.family.dims]
+    shown = table[["family", "n", "mean"]].copy()
+    for name in (*_ITEM_ESTIMATES, *of_families):
+        if f"{name}_lower" in table:
+            shown[name] = _with_interval(table, name)
+    if isinstance(clusters, Clusters) and clusters.clear:
+        shown["cluster"] = clusters.labels.astype(str)
+    notes = _compact(table.filter(["trait", "text", "note"]))
+    about = (
+        "Posterior means with 90% intervals. Easiness and difficulty are in logits, net of the "
+        "item's mean distance from the persons; alpha is the slope on the trait."
+    )
+    return Section("Items", about, shown.join(notes).set_axis(labelled(table).index))
+
+
+def network_sections(fit: NetworkFit) -> list[Section]:
+    """Show a network model's edges or persons, and any items."""
+    about = "Posterior means with 90% intervals."
+    if "edge" in fit:
+        edges = fit.edge_table(0.95)
+        clear = edges[edges["clear"]].sort_values("edge", key=abs, ascending=False)
+        names = pd.Index([f"{a} and {b}" for a, b in clear.index], name="items")
+        of_edges = f"The {len(clear)} of {len(edges)} edges whose 95% interval leaves out 0."
+        sections = [
+            Section("Edges", of_edges, _compact(clear.drop(columns="clear").set_axis(names)))
+        ]
+    else:
+        sections = [Section("Persons", about, _compact(fit.person_table(CI_PROB)))]
+    if fit.has_items:
+        sections.append(Section("Items", about, _compact(fit.item_table(CI_PROB))))
+    return sections

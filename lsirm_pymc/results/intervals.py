@@ -1,0 +1,37 @@
+"""Posterior means and intervals as the columns of a table."""
+
+import numpy as np
+import pandas as pd
+
+from lsirm_pymc.core.aliases import Array
+
+CI_PROB = 0.9
+
+
+def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Array]:
+    """Give the mean and the equal-tailed interval along the first axis, as named columns."""
+    if not 0 < ci_prob < 1:
+        raise ValueError(f"ci_prob={ci_prob!r} must lie between 0 and 1.")
+    lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+    return {name: draws.mean(axis=0), f"{name}_lower": lower, f"{name}_upper": upper}
+
+
+def position_columns(draws: Array, name: str) -> dict[str, Array]:
+    """Give the mean and SD on each axis, from (draw, point, axis)."""
+    columns = {}
+    for k in range(draws.shape[2]):
+        columns[f"{name}{k + 1}"] = draws[:, :, k].mean(axis=0, dtype=float)
+        columns[f"{name}{k + 1}_sd"] = draws[:, :, k].std(axis=0, dtype=float)
+    return columns
+
+
+def beside_info(table: pd.DataFrame, info: pd.DataFrame) -> pd.DataFrame:
+    """Add the user's own columns; one whose name is taken ends in ``_info``."""
+    joined = table.join(info.rename(columns={name: f"{name}_info" for name in table}))
+    joined.attrs = table.attrs
+    return joined
+
+
+def affordable(cells: int, work: float, least: int = 100, most: int = 1000) -> int:
+    """Choose a number of draws so that draws times cells stays near `work`."""
+    return int(np.clip(work / max(cells, 1), least, most))

@@ -1,0 +1,1 @@
+"""Reading the fit of an item response model."""

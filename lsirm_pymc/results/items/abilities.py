@@ -1,0 +1,120 @@
+"""Easiness and ability net of the map, from joint draws of the predictor's inputs.
+
+The map's penalty is what it takes from eta: gamma times the distance.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.results.intervals import interval
+
+_AT_ONCE = 400_000  # draws times persons
+
+
+class AbilityScale(NamedTuple):
+    """What a fit's abilities are measured against."""
+
+    item_penalties: Array  # draw by item
+    placed_items: Array
+    traits: list[str]
+
+
+@njit(cache=True, fastmath=True)
+def _mean_distances(z: Array, w: Array) -> tuple[Array, Array]:
+    """Average the distances for each person and for each item, given (draw, axis, point)."""
+    draws, ndim, persons = z.shape
+    items = w.shape[2]
+    of_person = np.zeros((draws, persons))
+    of_item = np.zeros((draws, items))
+    squares = np.empty(persons)
+    for s in range(draws):
+        for i in range(items):
+            squares[:] = 0
+            for k in range(ndim):
+                for j in range(persons):
+                    squares[j] += (z[s, k, j] - w[s, k, i]) ** 2
+            total = 0.0
+            for j in range(persons):
+                distance = np.sqrt(squares[j])
+                of_person[s, j] += distance / items
+                total += distance
+            of_item[s, i] = total / persons
+    return of_person, of_item
+
+
+def chunks(predictor: Predictor) -> Iterator[slice]:
+    """Cut the persons into stretches whose draws are quick to work on."""
+    draws, persons = predictor.inputs["theta"].shape[:2]
+    size = 1 + _AT_ONCE // draws
+    return (slice(k, min(k + size, persons)) for k in range(0, persons, size))
+
+
+def _mean_penalties(
+    predictor: Predictor, persons: slice, items: Array | slice
+) -> tuple[Array, Array]:
+    """Average the penalty for each of these persons, and for each of these items."""
+    inputs = predictor.inputs
+    structure = predictor.design.structure
+    if not structure.ndim:
+        return np.zeros(()), np.zeros(())
+    z = np.ascontiguousarray(inputs["z"][:, persons].swapaxes(1, 2), float)
+    w = np.ascontiguousarray(inputs["w"][:, items].swapaxes(1, 2), float)
+    if structure.inner:
+        of_person = -np.einsum("skp,sk->sp", z, w.mean(axis=2))
+        of_item = -np.einsum("skp,sk->sp", w, z.mean(axis=2))
+    else:
+        of_person, of_item = _mean_distances(z, w)
+    gamma = inputs["gamma"][:, None]
+    return gamma * of_person, gamma * of_item
+
+
+def item_penalties(predictor: Predictor) -> Array:
+    """Give gamma times each item's mean distance from the persons, as (draw, item)."""
+    total = np.zeros(predictor.inputs["beta"].shape)
+    for persons in chunks(predictor):
+        _, of_item = _mean_penalties(predictor, persons, slice(None))
+        total += (persons.stop - persons.start) * of_item
+    return total / predictor.inputs["theta"].shape[1]
+
+
+def person_columns(
+    predictor: Predictor, persons: slice, scale: AbilityScale, ci_prob: float, every: int = 1
+) -> dict[str, Array]:
+    """Summarise some persons' ability, expected score (from one draw in `every`) and theta."""
+    design = predictor.design
+    inputs = predictor.inputs
+    placed = scale.placed_items
+    theta = np.atleast_3d(inputs["theta"][:, persons])
+    slopes = inputs.get("alpha", np.ones(inputs["beta"].shape))
+    loadings = design.structure.loadings
+    if loadings is None:
+        loadings = np.ones((len(design.fitted), 1))
+
+    def ability(items: Array) -> Array:
+        mean_loadings = slopes[:, items] @ loadings[items] / len(items)
+        penalty, _ = _mean_penalties(predictor, persons, items)
+        net = np.einsum("sjk,sk->sj", theta, mean_loadings) - penalty
+        net += scale.item_penalties[:, items].mean(axis=1, keepdims=True)
+        return net / slopes[:, items].mean(axis=1, keepdims=True)
+
+    columns = interval(ability(placed), "ability", ci_prob)
+    one_trait_each = np.isin(loadings, (0, 1)).all() and (loadings.sum(axis=1) == 1).all()
+    if one_trait_each:
+        for k, name in enumerate(scale.traits):
+            columns |= interval(
+                ability(placed[loadings[placed, k] > 0]), f"ability_{name}", ci_prob
+            )
+
+    few = Predictor(design, {name: x[::every] for name, x in inputs.items()})
+    total = np.array(sum(levels[0] for levels in design.data.levels if len(levels) == 1))
+    for item in design.fitted_items:
+        total = total + few.expected(item, few.eta(item, persons))
+    columns |= interval(total, "expected_score", ci_prob)
+    for k, name in enumerate([f"theta_{name}" for name in scale.traits] or ["theta"]):
+        columns |= interval(theta[..., k], name, ci_prob)
+    return columns

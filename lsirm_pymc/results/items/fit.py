@@ -1,0 +1,156 @@
+"""The fit of an item response model."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.checks import linked_items
+from lsirm_pymc.data.marks import MARK, reversed_items
+from lsirm_pymc.data.networks.network import Network
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.models.formula.syntax import split_formula
+from lsirm_pymc.models.formula.terms import coefficients_name, group_label
+from lsirm_pymc.models.registry import item_model
+from lsirm_pymc.results.fit import Fit, Folds, LogLikelihood, Points, Side, check_by, numbered_axes
+from lsirm_pymc.results.intervals import affordable
+from lsirm_pymc.results.items.abilities import chunks
+from lsirm_pymc.results.items.likelihood import likelihood_of_cells, likelihood_of_rows
+from lsirm_pymc.results.items.posterior import ItemPosterior
+from lsirm_pymc.results.items.tables import tabulate_items, tabulate_persons
+
+
+class ItemFit(ItemPosterior, Fit):
+    """An item response fit."""
+
+    @property
+    def sources(self) -> list[Responses | Network]:
+        return [self.data]
+
+    def rebuilder(self) -> Callable[[], pm.Model]:
+        return partial(item_model(self.description.name).build, self.data, self.form)
+
+    def item_table(self, ci_prob: float) -> pd.DataFrame:
+        return tabulate_items(self, ci_prob)
+
+    def person_table(self, ci_prob: float) -> pd.DataFrame:
+        return tabulate_persons(self, ci_prob)
+
+    @property
+    def has_map(self) -> bool:
+        return self.form.ndim > 0
+
+    def points(self) -> Points:
+        self.require_map()
+        data = self.data
+        captions = []
+        if self.form.inner:
+            captions.append("Persons do well on items that lie in their direction.")
+        if reversed_items(data):
+            captions.append(f"Persons near an item marked{MARK} give it low answers.")
+        if len(linked_items(data)) > 1:
+            captions.append("Some groups share no item; distances between them mean nothing.")
+        mean_z = self.by_chain("z").mean(axis=(0, 1))
+        return Points(
+            {"item": data.items[self.placed_items], "person": data.persons[self.placed_persons]},
+            {"item": self["w"][:, self.placed_items], "person": mean_z[None, self.placed_persons]},
+            lead="item",
+            axes=numbered_axes(self.form.ndim),
+            captions=captions,
+            subtitle=f"gamma = {self['gamma'].mean():.2f}",
+            reversed_items=reversed_items(data),
+        )
+
+    def attributes(self, side: Side) -> pd.DataFrame:
+        return self.data.item_info if side == "item" else self.data.person_info
+
+    def _table_of_constants(self) -> Array:
+        """Start a table of persons by items with the only answer of items that have just one."""
+        row = [levels[0] if len(levels) == 1 else np.nan for levels in self.data.levels]
+        return np.tile(row, (len(self.data.persons), 1))
+
+    def expected(self) -> pd.DataFrame:
+        table = self._table_of_constants()
+        predictor = self.predictor(affordable(table.size, 1e8, 200, 4000))
+        for persons, item in product(chunks(predictor), self.design.fitted_items):
+            eta = predictor.eta(item, persons)
+            table[persons, item] = predictor.expected(item, eta).mean(axis=0)
+        return pd.DataFrame(table, self.data.persons, self.data.items)
+
+    def imputed(self, count: int, rng: np.random.Generator) -> list[pd.DataFrame]:
+        data = self.data
+        predictor = self.sampled(count, rng)
+        tables = np.tile(self._table_of_constants(), (count, 1, 1))
+        for item in self.design.fitted_items:
+            drawn = predictor.draw(item, predictor.eta(item, slice(None)), rng)
+            tables[..., item] = self.design.item_values(item, drawn)
+        tables[:, data.person, data.item] = data.value
+        return [data.labelled(table) for table in tables]
+
+    def observations(self) -> pd.DataFrame:
+        design = self.design
+        data = design.data
+        discrete = np.array([family.discrete for family in design.families])
+        columns = {
+            "first": pd.Categorical(data.items).take(design.item),
+            "second": pd.Categorical(data.persons.map(str)).take(design.person),
+            "value": data.value[design.in_data],
+            "discrete": discrete[design.item],
+        }
+        return pd.DataFrame(columns)
+
+    def log_likelihood(self, by: str) -> LogLikelihood:
+        if check_by(by) == "person":
+            return likelihood_of_rows(self)
+        return likelihood_of_cells(self, self.draws_for_criteria)
+
+    @property
+    def draws_for_criteria(self) -> int:
+        """All draws, or for a large table 1,200."""
+        return affordable(len(self.design.y), 1.5e8, 1200, 10**9)
+
+    def units_in_order(self, by: str) -> Array:
+        if check_by(by) == "cell":
+            return super().units_in_order(by)
+        return self.data.persons[np.unique(self.design.person)].map(str).argsort()
+
+    def folds(self, k: int, by: str) -> Folds:
+        rng = np.random.default_rng(0)
+        person = self.design.person
+        if check_by(by) == "cell":
+            # Each person's answers are dealt evenly.
+            fold = np.argsort(np.lexsort((rng.random(len(person)), person))) % k
+            return Folds(fold, fold)
+        by_id = self.units_in_order(by)
+        fold = np.argsort(by_id[rng.permutation(len(by_id))]) % k
+        return Folds(fold, fold[np.unique(person, return_inverse=True)[1]])
+
+    def bic(self) -> float:
+        design = self.design
+        form = self.form
+        means = {name: x.mean(axis=0, keepdims=True) for name, x in self.joint().items()}
+        predictor = Predictor(design, means)
+        log_likelihood = sum(predictor.log_likelihood(item).sum() for item in design.fitted_items)
+
+        n_persons, n_items = self.data.shape
+        count = (design.structure.n_traits + form.ndim) * n_persons + (1 + form.ndim) * n_items + 1
+        if form.slopes:
+            count += n_items
+        count += {"lognormal": 1, "spike_slab": 3}.get(str(form.gamma), 0)
+        count += sum(part.family.count_parameters(part) for part in design.parts)
+        count += self._count_effects()
+        return float(-2 * log_likelihood + count * np.log(n_persons * n_items))
+
+    def _count_effects(self) -> int:
+        """Count the coefficients of a formula."""
+        if self.form.formula is None:
+            return 0
+        groups = [group_label(term.group) for term in split_formula(self.form.formula)[1]]
+        names = {coefficients_name(label) for group in groups for label in (group, f"{group}_2")}
+        n_fixed = self["effect"].shape[1] - 1
+        return n_fixed + sum(self[name][0].size for name in names if name in self)

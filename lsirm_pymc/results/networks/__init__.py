@@ -1,0 +1,1 @@
+"""Reading the fit of a network model."""
