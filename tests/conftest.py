@@ -1,6 +1,7 @@
 """Fits that many tests read. Each is made once, saved, and handed out as a reloaded file."""
 
 import gc
+import re
 import warnings
 from pathlib import Path
 
@@ -27,6 +28,11 @@ def shared(name):
     if not (SHARED / name).exists():
         pytest.skip(f"{name} is in ../shared, which is absent")
     return SHARED / name
+
+
+def code_blocks(page):
+    text = (Path(__file__).parents[1] / page).read_text("utf-8")
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 
 def quick(model, seed=1, **options):

@@ -66,8 +66,10 @@ def test_long_rows_do_not_underflow_the_ranking(classical):
 
 
 def test_what_cannot_be_predicted_by_person_is_refused(classical, mixed):
-    changed = quick(pm.do(lp.irt2pl(clustered_data()), {"alpha_mean": 0.0}), draws=50)
-    with pytest.raises(ValueError, match=r'changed.*by="cell"'):
+    with lp.irt2pl(clustered_data()) as model:
+        pm.Potential("alike", -0.5 * (model["theta"][0] - model["theta"][1]) ** 2)
+    changed = quick(model, draws=50)
+    with pytest.raises(ValueError, match=r'independent.*by="cell"'):
         lp.loo(changed, by="person")
     with pytest.raises(ValueError, match="by='item'"):
         lp.loo(classical, by="item")
@@ -135,7 +137,7 @@ def test_a_view_of_two_axes_says_what_it_shows(tmp_path):
     assert view.share == pytest.approx(w[["w1", "w3"]].var().sum() / w.var().sum(), abs=0.01)
     assert f"shows {view.share:.0%} of" in " ".join(view.captions)
     page = lp.report(idata, tmp_path / "page.html").read_text("utf-8")
-    assert page.count("Further axes of the interaction map") == 1
+    assert page.count("Further axes of the map") == 1
 
 
 def test_slopes_that_follow_a_testlet_are_told(clustered, tmp_path):

@@ -79,7 +79,7 @@ def test_unlike_fits_are_refused(classical):
     changed.iloc[0, 0] = 1 - changed.iloc[0, 0]
     others = {
         "different cells": lp.irt2pl(read(table.iloc[1:])),
-        "1 answers differ.*0000 to A1": lp.irt2pl(read(changed)),
+        "1 of the cells.*A1 and 0000": lp.irt2pl(read(changed)),
         "density": lp.irt2pl(read(table), family="continuous"),
     }
     for words, model in others.items():

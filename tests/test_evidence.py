@@ -7,9 +7,11 @@ from scipy import integrate, stats
 from scipy.special import log_expit, logsumexp
 
 import lsirm_pymc as lp
+from lsirm_pymc.families.binary import Binary
 from lsirm_pymc.inference.evidence.curve import Curve, Level, prior_slope
 from lsirm_pymc.inference.evidence.curve import log_prior as mixture
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.stats.compare.evidence import verdict_of
 
 GRID, PRIORS = np.linspace(0, 2.5, 26), lp.Priors()
@@ -61,7 +63,9 @@ def test_the_mixture_has_the_stated_log_odds_and_slope():
 def test_verdicts():
     large, small = (
         Design(
-            lp.simulate("irt1pl", n_persons=n, n_items=8, random_seed=0).data, ["binary"] * 8, True
+            lp.simulate("irt1pl", n_persons=n, n_items=8, random_seed=0).data,
+            [Binary()] * 8,
+            Structure(2),
         )
         for n in (200, 20)
     )
@@ -141,5 +145,17 @@ def test_null_check_claims_no_map():
     checked = lp.null_check(
         quick(lp.irt2pl(null_data())), 2, random_seed=0, cores=1, progressbar=False
     )
-    assert checked.false_alarm_rate == 0 and checked.replicates["log_bayes_factor"].nunique() == 2
-    assert "0 of 2" in repr(checked)
+    assert (checked.replicates["verdict"] == "not needed").all()
+    assert (checked.replicates["log_bayes_factor"] < 0).all()
+    assert checked.replicates["log_bayes_factor"].nunique() == 2
+    assert checked.false_alarm_rate == 0 and "0 of 2" in repr(checked)
+
+
+@pytest.mark.long
+def test_null_check_counts_false_alarms():
+    """Tables with two traits have no map, but a model with one trait must take them for one."""
+    data = lp.simulate("irt2pl", n_persons=500, n_items=16, traits=2, alpha=2, random_seed=2).data
+    null = quick(lp.irt2pl(data, traits="trait"))
+    asked = lp.lsirm2pl(data, gamma="spike_slab")
+    checked = lp.null_check(null, 2, model=asked, random_seed=0, cores=1, progressbar=False)
+    assert checked.false_alarm_rate == 1 and "2 of 2" in repr(checked)

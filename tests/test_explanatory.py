@@ -54,8 +54,11 @@ def test_hypotheses_are_counted_from_the_draws(explained):
     wanted = effect["sex[m]:mode[want]"] - 2 * np.abs(effect["age"]) - fit["beta"][:, 0] + 0.1
     np.testing.assert_allclose(found.draws, wanted)
     assert found.probability == np.mean(wanted > 0)
-    assert found.upper == pytest.approx(np.quantile(wanted, 0.95))
-    assert found.upper == np.quantile(found.draws, 0.95)
+    assert found.estimate == pytest.approx(wanted.mean())
+    for ci_prob in (0.5, 0.9):
+        found = lp.hypothesis(explained, "age > 0.05", ci_prob=ci_prob)
+        below, above = effect["age"] < 0.05 + found.lower, effect["age"] > 0.05 + found.upper
+        assert [below.mean(), above.mean()] == pytest.approx([(1 - ci_prob) / 2] * 2, abs=0.003)
     assert lp.hypothesis(explained, "trait_correlation[want,do] < 0").probability == 0
     assert np.isnan(lp.hypothesis(explained, "alpha[item1] = alpha[item10]").probability)
     for claim, words in (
@@ -105,7 +108,8 @@ def test_two_traits_pass_for_a_map_until_they_are_declared():
         lp.evidence(quick(lp.lsirm2pl(data, gamma="spike_slab", traits=traits), draws=40, tune=60))
         for traits in (None, "trait")
     )
-    assert one.verdict == "needed" != two.verdict
+    assert one.verdict == "needed" and one.log_bayes_factor > 5
+    assert two.verdict == "not needed" and two.log_bayes_factor < 0
 
 
 @pytest.mark.long

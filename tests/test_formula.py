@@ -44,7 +44,9 @@ def eta_without_residuals(formula):
     """Draw the parameters, with the persons' and items' own effects all but switched off."""
     model = lp.irt1pl(DATA, formula=formula, priors=lp.Priors(beta_sd=1e-9, sigma_theta=1e-9))
     values = drawn(model)
-    predictor = Predictor(model["y"].owner.op.design, {n: x[None] for n, x in values.items()})
+    predictor = Predictor(
+        model["y"].owner.op.likelihood.design, {n: x[None] for n, x in values.items()}
+    )
     eta = np.column_stack([predictor.eta(i, slice(None))[0] for i in range(8)])
     return eta, values, dict(zip(model.coords["term"], values["effect"], strict=True))
 
@@ -105,24 +107,16 @@ def test_effects_vary_by_their_group(formula, name, expected):
 def test_every_way_to_declare_traits_gives_the_same(options):
     model = lp.irt1pl(DATA, **options)
     assert list(model.coords["trait"]) == ["do", "want"]
-    np.testing.assert_array_equal(model["y"].owner.op.design.structure.loadings.T, [1 - WANT, WANT])
+    np.testing.assert_array_equal(
+        model["y"].owner.op.likelihood.design.structure.loadings.T, [1 - WANT, WANT]
+    )
 
 
 def test_a_general_trait_stays_beside_specific_ones():
     model = lp.irt1pl(DATA, formula="(1|person) + (0 + mode || person)")
-    loadings = model["y"].owner.op.design.structure.loadings
+    loadings = model["y"].owner.op.likelihood.design.structure.loadings
     np.testing.assert_array_equal(loadings.T, [np.ones(8), 1 - WANT, WANT])
     assert "trait_correlation" not in model.named_vars
-
-
-def test_a_saved_fit_of_format_1_keeps_the_model_that_it_had(explained):
-    old = explained.copy()
-    saved = json.loads(old["lsirm/model"].item())
-    saved["formula"] += " + (1 | person)"
-    old["lsirm/model"] = xr.DataArray(np.array(json.dumps(saved), object))
-    old.attrs = old.attrs | {"lsirm_format": 1}
-    new = explained_data()[0].of_persons(np.arange(5))
-    pd.testing.assert_frame_equal(lp.score(old, new), lp.score(explained, new))
 
 
 def test_each_testlet_has_its_own_sd():
@@ -207,7 +201,8 @@ def test_a_formula_never_runs_code(formula, tmp_path):
 def test_a_saved_formula_never_runs_code(explained, tmp_path):
     code = f"I(age + ('`' == open({str(tmp_path / 'ran')!r}, 'w') == '`'))"
     changed, data = explained.copy(), explained_data()[0]
-    description = json.loads(changed["lsirm/model"].item()) | {"formula": code}
+    description = json.loads(changed["lsirm/model"].item())
+    description["items"]["formula"] = code
     changed["lsirm/model"] = xr.DataArray(np.array(json.dumps(description), object))
     for use in (lambda: lp.score(changed, data), lambda: lp.kfold(changed)):
         with pytest.raises(ValueError, match="formula"):

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 import lsirm_pymc as lp
 from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.families.bounded import Bounded
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.modes.collapsed import Reflections, collapsed_step
 from lsirm_pymc.inference.modes.hamiltonian import NODES, Hamiltonian
@@ -69,7 +70,7 @@ def brute_force(target, values, person):
         here = values | {"theta": {person: theta[0] if structure.loadings is None else theta}}
         if "z" in values:
             here["z"] = {person: x[len(root) :]}
-        families = target.description.likelihoods
+        families = ["bounded" if isinstance(x, Bounded) else x.name for x in design.families]
         cells = oracle.pointwise(
             design.data, families, here, table, [person], inner=structure.inner, **structure.tables
         )

@@ -97,7 +97,7 @@ def test_spike_and_slab_prior_and_unset_fields():
 
 def test_prior_predictive_responses_are_in_the_users_units():
     model = lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES)
-    design, y = model["y"].owner.op.design, draw(model, ["y"], 200)["y"]
+    design, y = model["y"].owner.op.likelihood.design, draw(model, ["y"], 200)["y"]
     assert 300 < np.median(y[:, design.cells_of(list(design.data.items).index("c1"))]) < 700
     assert set(np.unique(y[:, design.cells_of(0)])) == {0, 1}
 

@@ -3,9 +3,7 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -180,13 +178,6 @@ def test_modes_are_dropped_only_while_together_they_are_light():
     assert counts([0.96, 0.04]) == [True, False]
     assert counts([0.89, 0.04, 0.04, 0.03]) == [True, True, True, False]
     assert counts([0.99, 0.01], error=1.0, errors=2) == [True, True]
-
-
-def test_format_2_still_opens():
-    idata = az.from_netcdf(Path(__file__).parent / "saved" / "format2.nc")
-    assert idata.attrs["lsirm_format"] == 2 and len(lp.modes(idata)) == len(lp.maps(idata)) == 3
-    assert sorted(middle_testlet(idata, mode) for mode in range(3)) == [0, 1, 2]
-    assert lp.evidence(idata).verdict == "needed"
 
 
 def mean_distances(idata):

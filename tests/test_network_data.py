@@ -78,11 +78,11 @@ def test_bad_networks_name_the_culprit(source, options, words):
 def test_ties_are_matched_to_responses_by_id():
     answers = pd.DataFrame(np.eye(5, 3, dtype=int), IDS[::-1], ["q1", "q2", "q3"])
     for source in (MATRIX, EDGES):
-        found = with_responses(source, read(answers))
+        found, _ = with_responses(source, read(answers))
         assert list(found.persons) == IDS[::-1]
         pd.testing.assert_frame_equal(ties(found), EXPECTED)
     with pytest.warns(lp.DataWarning, match="e answered"):
-        assert ties(with_responses(MATRIX.iloc[:4, :4], read(answers)))["e"].isna().all()
+        assert ties(with_responses(MATRIX.iloc[:4, :4], read(answers))[0])["e"].isna().all()
     with pytest.raises(lp.DataError, match="Unknown ids in the network: a"):
         lp.jlsm(MATRIX, read(answers.rename({"a": "x"})))
     with pytest.raises(lp.DataError, match="no ids"):

@@ -16,7 +16,7 @@ from scipy.special import log_expit, logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import lsirm_pymc as lp
-from lsirm_pymc.results.networks.fit import NetworkFit
+from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.stats.checks.networks import tie_statistics
 
@@ -104,6 +104,11 @@ def assert_within(draws, truth, sds=4):
     assert (np.abs(draws.mean(axis=0) - truth) <= sds * draws.std(axis=0)).all()
 
 
+def double_centred(table):
+    table = np.where(np.eye(len(table)), np.nan, table)
+    return table - np.nanmean(table, axis=0) - np.nanmean(table, axis=1, keepdims=True)
+
+
 SLOWEST = {"blockmodel", "clusters", "network_sem"}
 
 
@@ -141,14 +146,23 @@ def test_a_model_of_ties_from_simulation_to_figure(case, tmp_path):
     pairs = list(itertools.permutations(range(50), 2))
     true = [tie_logit(name, truth, *pair) for pair in pairs]
     at = tuple(np.transpose(pairs))
-    drawn = np.concatenate([eta[:, *at] for eta, _ in NetworkFit(idata).logits(300)])
+    drawn = np.concatenate([eta[:, *at] for eta, _ in open_fit(idata).logits(300)])
     lower, upper = np.quantile(drawn, [0.05, 0.95], axis=0)
     assert 0.8 < np.mean((lower < true) & (true < upper)) < 0.98
     chance = lp.predict(idata).to_numpy()[at]
-    # The truth resembles the prediction as much as a posterior draw does, and not by chance.
+    # The truth resembles the prediction as much as a posterior draw does.
     likeness = stats.pearsonr(stats.logistic.cdf(np.vstack([true, drawn])), chance, axis=1)[0]
     assert_within(likeness[1:], likeness[0])
-    assert likeness[0] > 4 * likeness[1:].std()
+    # It does so pair by pair, beyond how active and how popular each person is.
+    predicted, actual = (np.zeros((50, 50)) for _ in range(2))
+    predicted[at], actual[at] = chance, stats.logistic.cdf(true)
+    rng = np.random.default_rng(0)
+    shuffled = [predicted[np.ix_(order, order)] for order in rng.random((200, 50)).argsort()]
+    found, *by_chance = (
+        np.corrcoef(double_centred(table)[at], double_centred(actual)[at])[0, 1]
+        for table in (predicted, *shuffled)
+    )
+    assert found > max(by_chance)
     # Once aligned, the chains agree on coordinates, and not only on distances.
     for points in {"z", "u", "v", "w", "membership"} & set(fit.names):
         assert az.rhat(idata, var_names=[points])[points].median() < 1.1
@@ -169,11 +183,34 @@ def test_a_model_of_ties_from_simulation_to_figure(case, tmp_path):
     assert (checks.responses is None) == (network.responses is None)
     assert len(lp.plot_gof(checks).axes) == 2 + network.directed
     assert len(lp.plot_map(idata, mode=0).axes[0].texts) >= 50
+    assert "Methods" in lp.report(idata, tmp_path / "report.html").read_text("utf-8")
     assert "simulated" in repr(lp.summary(idata)) and lp.diagnose(idata).max_rhat < 1.3
     if network.responses:
         assert (
             len(lp.item_table(idata)) == 10 and lp.loo(lp.response_part(idata)).n_data_points == 500
         )
+
+
+def test_ties_are_held_out_imputed_and_drawn_with_regions():
+    network = simulated("latent_distance", missing=0.1).data
+    idata = quick(lp.latent_distance(network))
+    held_out, loo = (
+        lp.kfold(idata, k=5, draws=100, tune=150, cores=1, random_seed=1, progressbar=False),
+        lp.loo(idata),
+    )
+    assert held_out.n_data_points == loo.n_data_points
+    assert np.corrcoef(held_out.elpd_i, loo.elpd_i)[0, 1] > 0.9
+    assert loo.elpd - 0.1 * abs(loo.elpd) < held_out.elpd < loo.elpd + 5
+
+    tables = np.array(lp.predict(idata, draws=200, random_seed=0))
+    seen = ~np.isnan(network.ties)
+    gaps = ~seen & ~np.eye(50, dtype=bool)
+    assert (tables[:, seen] == network.ties[seen]).all()
+    np.testing.assert_allclose(
+        tables[:, gaps].mean(axis=0), lp.predict(idata).to_numpy()[gaps], atol=0.15
+    )
+    plain, with_regions = (lp.plot_map(idata, regions=x).axes[0] for x in (False, True))
+    assert len(with_regions.patches) == len(plain.patches) + 50
 
 
 @pytest.mark.long

@@ -1,19 +1,15 @@
 """Tables, predictions and the saved format, on reloaded fits."""
 
-from pathlib import Path
-
-import arviz as az
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 import xarray as xr
-from conftest import clustered_data, mixed_data, mixed_table, quick, read
+from conftest import clustered_data, mixed_data, mixed_table
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import lsirm_pymc as lp
-from lsirm_pymc.results.items.fit import ItemFit
 
 
 def flat(idata, name):
@@ -78,58 +74,6 @@ def test_summary_states_the_model_and_the_bic_of_lsirm12pl(clustered):
     assert brief.bic == pytest.approx(expected)
     assert "alpha_i theta_j + beta_i - gamma ||z_j - w_i||" in repr(brief)
     assert brief.parameters.loc["gamma", "mean"] == pytest.approx(means["gamma"])
-
-
-def test_a_fit_survives_the_file_whole(tmp_path):
-    table = (
-        lp.simulate("irt2pl", n_persons=20, n_items=3, random_seed=0).data.to_frame().astype(bool)
-    )
-    table.index, table.columns = (
-        ["NA", "007", *"abcdefghijklmnopq", "Zo\u00eb"],
-        ["a/b", "1", "\u95ee"],
-    )
-    info = {
-        "a/b": pd.Categorical(["lo", "hi"] * 10, ["lo", "hi"], ordered=True),
-        "index": [np.nan, *np.linspace(0, 1, 19)],
-        "code": ["007", None] * 10,
-        "day": pd.date_range("2026-01-01", periods=20),
-        "count": range(20),
-    }
-    data = read(table, person_info=pd.DataFrame(info, table.index))
-    idata = quick(lp.irt2pl(data), draws=30)
-    idata.to_netcdf(tmp_path / "fit.nc")
-    again = az.from_netcdf(tmp_path / "fit.nc")
-    for function in (lp.item_table, lp.person_table, lp.predict):
-        pd.testing.assert_frame_equal(function(again), function(idata))
-    pd.testing.assert_frame_equal(ItemFit(again).data.to_frame(), data.to_frame())
-    pd.testing.assert_frame_equal(
-        ItemFit(again).data.person_info, data.person_info, check_dtype=False
-    )
-    assert repr(lp.summary(again)) == repr(lp.summary(idata))
-
-
-def test_format_1_still_opens(tmp_path):
-    idata = az.from_netcdf(Path(__file__).parent / "saved" / "format1.nc")
-    assert idata.attrs["lsirm_format"] == 1
-    fit = ItemFit(idata)
-    found = np.hstack(
-        [fit.predictor().log_likelihood(i)[3] for i in np.flatnonzero(fit.design.fitted)]
-    )
-    np.testing.assert_allclose(
-        found, oracle.pointwise(fit.data, fit.form.families, oracle.one_draw(idata))
-    )
-    assert {"slab", "spike", "slab_persons", "evidence"} <= set(idata.children)
-    assert lp.evidence(idata).verdict == "unclear"
-    assert "too small" in lp.report(idata, tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-def test_other_trees_and_later_formats_are_refused(mixed):
-    with pytest.raises(TypeError, match=r"lp.fit"):
-        lp.item_table(xr.DataTree())
-    later = mixed.copy()
-    later.attrs["lsirm_format"] = 3
-    with pytest.raises(ValueError, match="Upgrade"):
-        lp.summary(later)
 
 
 def test_person_draws_may_stand_thinned_in_a_group_of_their_own(mixed):

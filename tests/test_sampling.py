@@ -25,12 +25,13 @@ from scipy.stats import ortho_group
 import lsirm_pymc as lp
 from lsirm_pymc.core.geometry import Geometry, some_pairs
 from lsirm_pymc.core.procrustes import rotate, rotations
-from lsirm_pymc.inference import routes
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.mcmc import chain, coordinates, run, store
 from lsirm_pymc.inference.mcmc.arrangements import arrangements, rank_modes
+from lsirm_pymc.inference.mcmc.fitness import fitness_of
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.results.convergence import mixing, rank_rhat
+from lsirm_pymc.results.convergence import DIVERGENT_SHARE, mixing, rank_rhat
+from lsirm_pymc.results.items.fit import ItemFit
 
 SMALL = lp.simulate("lsirm2pl", n_persons=60, n_items=6, random_seed=2).data
 
@@ -111,7 +112,7 @@ def test_pymc_computes_the_right_log_likelihood_on_an_aligned_fit(mixed):
     few = mixed.isel(draw=slice(4), missing_dims="ignore").copy()
     interpreted = {"compile_kwargs": {"mode": "FAST_COMPILE"}, "progressbar": False}
     found = pm.compute_log_likelihood(few, model=model, **interpreted)["log_likelihood/y"][0, 3]
-    families = model["y"].owner.op.form.families
+    families = ItemFit(mixed).form.families
     np.testing.assert_allclose(
         found, oracle.pointwise(data, families, oracle.one_draw(mixed)), rtol=1e-9
     )
@@ -140,7 +141,7 @@ def test_fit_honours_do_potentials_and_other_observations():
     np.testing.assert_allclose(
         posterior["w"][:, :, 0].mean(["chain", "draw"]), [1.5, -0.5], atol=0.05
     )
-    assert record(idata)["altered"]
+    assert ItemFit(idata).description.origin == "changed"
     with pytest.raises(ValueError, match="model="):
         lp.kfold(idata)
 
@@ -213,6 +214,37 @@ def test_thinning_keeps_every_kth_draw_within_the_cap(monkeypatch):
     with pytest.warns(lp.FitWarning, match="cap"):
         thinned = lp.fit(model, tune=200, chains=2, random_seed=1, progressbar=False)
     np.testing.assert_array_equal(thinned["posterior/beta"], whole[:, ::4])
+
+
+def test_divergences_bring_a_second_tuning_with_smaller_steps(monkeypatch):
+    model, accepts, whole = lp.irt2pl(clustered_data()), [], run.Sampler.result
+
+    def noting(sampler, *arguments):
+        found = whole(sampler, *arguments)
+        accepts.append((sampler.accept, found.stats["step_size"].mean()))
+        if len(accepts) <= diverging_runs:
+            found.stats["diverging"][:, ::10] = True
+        return found
+
+    monkeypatch.setattr(run.Sampler, "result", noting)
+    for diverging_runs, expected in enumerate([[0.8], [0.8, 0.93]]):
+        accepts.clear()
+        idata = quick(model, draws=None, chains=4)
+        assert [accept for accept, _ in accepts] == expected
+        assert not idata["sample_stats/diverging"].any() and lp.diagnose(idata).converged
+    assert accepts[1][1] < 0.9 * accepts[0][1]
+    assert idata["sample_stats/step_size"].mean() == pytest.approx(accepts[1][1])
+
+
+@pytest.mark.long
+def test_retuning_tames_a_real_cliff():
+    """Beyond 1 the density of `x` falls so steeply that ordinary steps diverge there."""
+    with lp.irt1pl(SMALL) as model:
+        x = pm.Normal("x")
+        pm.Potential("cliff", -300 * pm.math.maximum(x - 1, 0) ** 2)
+    fixed, retuned = quick(model, draws=1000, chains=4), quick(model, draws=None, chains=4)
+    shares = [float(idata["sample_stats/diverging"].mean()) for idata in (fixed, retuned)]
+    assert shares[1] <= DIVERGENT_SHARE < shares[0]
 
 
 def test_hopeless_mixing_stops_early(monkeypatch):
@@ -331,9 +363,12 @@ def test_convergence_ignores_rotation_and_sees_arrangements():
         "gamma": rng.normal(1, 0.01, (4, 600)),
     }
     draws["beta"] = rng.normal(size=(4, 600, 12))
-    assert not mixing(draws).problems() and not arrangements(draws, Geometry()).any()
+    assert (
+        not mixing(draws, Geometry(), ["gamma"]).problems()
+        and not arrangements(draws, Geometry()).any()
+    )
     draws["w"][2, :, :3] *= -1
-    assert "item distances" in mixing(draws).problems()[0]
+    assert "item distances" in mixing(draws, Geometry(), ["gamma"]).problems()[0]
     assert list(arrangements(draws, Geometry())) == [0, 0, 1, 0]
     draws["w"][3, 300:, :3] *= -1  # a chain that changes sides does not hide that there are two
     first, _, other, _ = arrangements(draws, Geometry(), long=True)
@@ -361,7 +396,7 @@ def test_a_clearly_worse_arrangement_is_restarted_and_an_equal_one_is_not(monkey
     assert [restart["chain"] for restart in found.restarts] == [1] and "chain 1" in repr(found)
     assert "Restarted" in repr(found)
     settings = Settings(np.random.default_rng(0))
-    fitness = routes._fitness(seen["target"])
+    fitness = fitness_of(seen["target"])
     mode, deficit = rank_modes(fitness, seen["draws"], np.array([0, 1]), settings)
     assert sorted(mode) == [0, 1] and not deficit.any()
 

@@ -18,10 +18,11 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_expit, softmax
 
 import lsirm_pymc as lp
-from lsirm_pymc.inference import scoring as score
 from lsirm_pymc.inference.approximate import sampler as approximate
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
+from lsirm_pymc.inference.scoring import score
+from lsirm_pymc.inference.scoring.score import score
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 
@@ -149,11 +150,11 @@ def test_scoring_the_fitted_persons_gives_their_table_again(name, request):
         assert min(scored[axis].corr(table[axis]) for axis in ("z1", "z2")) > 0.98
 
 
-def test_scoring_refuses_a_fit_whose_persons_prior_was_fixed_by_hand():
-    data = lp.simulate("irt1pl", n_persons=40, n_items=6, random_seed=0).data
-    idata = quick(pm.do(lp.irt1pl(data), {"sigma_theta": 1.0}), draws=20, tune=20)
-    with pytest.raises(ValueError, match="sigma_theta was fixed by hand"):
-        lp.score(idata, data)
+def test_scoring_uses_a_prior_that_was_fixed_by_hand():
+    data = lp.simulate("irt1pl", n_persons=100, n_items=6, random_seed=0).data
+    idata = quick(pm.do(lp.irt1pl(data), {"sigma_theta": 3.0}), draws=500)
+    scored, fitted = lp.score(idata, data, random_seed=0)["theta"], lp.person_table(idata)["theta"]
+    assert np.polyfit(fitted, scored, 1)[0] == pytest.approx(1, abs=0.05)
 
 
 def test_a_new_person_with_gaps_gets_the_posterior_that_quadrature_gives(classical):

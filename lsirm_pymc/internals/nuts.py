@@ -26,6 +26,7 @@ from lsirm_pymc.core.aliases import Array
 # The density that nutpie calls takes the size, the point, the gradient, the value and our data.
 _VECTOR = types.CPointer(types.float64)
 DENSITY_SIGNATURE = types.int64(types.uint64, _VECTOR, _VECTOR, _VECTOR, types.voidptr)
+type Density = CFunc
 FINE = 0  # what it returns
 DIVERGED = 4
 
@@ -58,7 +59,7 @@ class BackgroundChain:
 
     def __init__(
         self,
-        density: CFunc,
+        density: Density,
         data: Array,
         size: int,
         initial_point: Callable[[int], Array],

@@ -48,9 +48,11 @@ def observe(
     op_type = ItemResponseRV if isinstance(likelihood, ItemLikelihood) else NetworkRV
     op = op_type.of(likelihood, tensors)
     op.blueprint = blueprint
+    dims = None
     if dim is not None:
         model.add_coord(dim, length=len(likelihood.y))
-    return model.register_rv(op.variable(tensors), name, observed=likelihood.y, dims=dim)
+        dims = (dim,)
+    return model.register_rv(op.variable(tensors), name, observed=likelihood.y, dims=dims)
 
 
 def _blueprint_on(variable: TensorVariable) -> Blueprint | None:

@@ -51,9 +51,9 @@ def _check_alike(pair: str, noun: str, first: pd.DataFrame, other: pd.DataFrame)
     if (changed := differ("value")).any():
         example = first.iloc[changed.argmax()]
         raise DataError(
-            f"{pair} were fitted to different data: {changed.sum():,} {noun}s differ, such as that "
-            f"of {example['first']} and {example['second']}. Read the data once and use it for "
-            "both."
+            f"{pair} were fitted to different data, in {changed.sum():,} of the {noun}s, such as "
+            f"that of {example['first']} and {example['second']}. Read the data once and use it "
+            "for both."
         )
     if (mixed := differ("discrete")).any():
         raise DataError(

@@ -7,12 +7,11 @@ from functools import cache
 import numba
 import numpy as np
 from numba import carray
-from numba.core.ccallback import CFunc
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.coordinates import Packed, log_density
 from lsirm_pymc.internals.native import pointer
-from lsirm_pymc.internals.nuts import DENSITY_SIGNATURE, DIVERGED, FINE, LANDED, LEAVING
+from lsirm_pymc.internals.nuts import DENSITY_SIGNATURE, DIVERGED, FINE, LANDED, LEAVING, Density
 
 
 def _entry(size: int, point: c_void_p, gradient: c_void_p, value: Array, data: c_void_p) -> int:
@@ -38,6 +37,6 @@ def _entry(size: int, point: c_void_p, gradient: c_void_p, value: Array, data: c
 
 
 @cache
-def entry_point() -> CFunc:
+def entry_point() -> Density:
     """Compile the C function, whose last argument is `Steering.addresses`."""
     return numba.cfunc(DENSITY_SIGNATURE, cache=True)(_entry)
