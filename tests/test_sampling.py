@@ -231,7 +231,7 @@ def test_divergences_bring_a_second_tuning_with_smaller_steps(monkeypatch):
         accepts.clear()
         idata = quick(model, draws=None, chains=4)
         assert [accept for accept, _ in accepts] == expected
-        assert not idata["sample_stats/diverging"].any() and lp.diagnose(idata).converged
+        assert not idata["sample_stats/diverging"].any() and lp.diagnose(idata).ok
     assert accepts[1][1] < 0.9 * accepts[0][1]
     assert idata["sample_stats/step_size"].mean() == pytest.approx(accepts[1][1])
 

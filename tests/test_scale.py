@@ -21,8 +21,6 @@ import lsirm_pymc as lp
 from lsirm_pymc.inference.approximate import sampler as approximate
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
-from lsirm_pymc.inference.scoring import score
-from lsirm_pymc.inference.scoring.score import score
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 
@@ -197,7 +195,7 @@ def test_new_persons_need_their_covariates(explained):
 
 
 def test_chunks_score_alike_on_any_number_of_processes(classical, monkeypatch):
-    monkeypatch.setattr(score, "CHUNK", 150)
+    monkeypatch.setattr("lsirm_pymc.inference.scoring.score.CHUNK", 150)
     one, two = (lp.score(classical, clustered_data(), draws=50, cores=cores) for cores in (1, 2))
     pd.testing.assert_frame_equal(one, two)
     assert one["theta"].corr(lp.person_table(classical)["theta"]) > 0.97
