@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import expit
 
 import lsirm_pymc as lp
+from lsirm_pymc.inference.compile.items import ItemTarget
 
 SMALL = lp.simulate("lsirm2pl", n_persons=25, n_items=6, missing=0.1, random_seed=1).data
 CORNERS = np.repeat([[1.4, 0], [-0.7, 1.2], [-0.7, -1.2]], 4, axis=0)
@@ -89,6 +90,65 @@ def test_any_priors_are_sampled_aligned_and_reported(tmp_path):
         lp.kfold(idata)
     with pytest.raises(ValueError, match="normal"):
         lp.score(idata, data.to_frame().head())
+
+
+def centres_of_clusters():
+    centre = pm.Normal("centre", shape=(3, 2))
+    return pm.Normal("z", shape=(200, 2)), pm.Normal("w", centre[np.arange(12) // 4], 0.3)
+
+
+def an_sd_for_each_axis():
+    sd = pm.HalfNormal("sd", shape=2)
+    return sd * pm.Normal("z_raw", shape=(200, 2)), pm.Normal("w", shape=(12, 2))
+
+
+def kept_on_one_side():
+    w = pm.Normal("w", shape=(12, 2))
+    pm.Potential(
+        "side", -200 * (pm.math.minimum(w[0, 0], 0) ** 2 + pm.math.minimum(w[4, 1], 0) ** 2)
+    )
+    return pm.Normal("z", shape=(200, 2)), w
+
+
+def one_item_pinned():
+    w = pm.math.concatenate([CORNERS[:1], pm.Normal("others", shape=(11, 2))])
+    return pm.Normal("z", shape=(200, 2)), w
+
+
+@pytest.mark.parametrize(
+    "positions", [centres_of_clusters, an_sd_for_each_axis, kept_on_one_side, one_item_pinned]
+)
+def test_alignment_leaves_every_draw_a_draw_of_the_posterior(positions):
+    with pm.Model() as model:
+        z, w = positions()
+        theta, beta = pm.Normal("theta", shape=200), pm.Normal("beta", 3, 2, shape=12)
+        lp.ItemResponse("y", theta=theta, beta=beta, gamma=2, z=z, w=w, observed=CLUSTERED.data)
+    idata = quick(model, draws=100, chains=4)
+    target = ItemTarget(model)
+    joint = model.compile_fn(model.logp(jacobian=False), mode="FAST_COMPILE")
+    for chain in range(4):
+        values = oracle.one_draw(idata, chain, 50)
+        point = {
+            model.rvs_to_values[rv].name: target.unconstrained(rv.name, values[rv.name])
+            for rv in model.free_RVs
+        }
+        assert joint(point) == pytest.approx(idata["sample_stats/lp"].values[chain, 50], abs=0.01)
+
+    shown = lp.item_table(idata)[["w1", "w2"]].to_numpy()
+    assert pdist(shown).mean() == pytest.approx(pdist(CORNERS).mean(), rel=0.25)
+    np.testing.assert_allclose(lp.align(idata)["posterior/w"].mean(["chain", "draw"]), shown)
+    assert ("w_aligned" in idata["posterior"]) == (positions is not centres_of_clusters)
+    if positions is kept_on_one_side:
+        assert shown[0, 0] > 0 and shown[4, 1] > 0
+    if positions is one_item_pinned:
+        np.testing.assert_allclose(shown[0], CORNERS[0], atol=0.02)
+
+
+def test_a_trait_that_is_normal_only_near_its_mean_is_not_integrated_out():
+    with pm.Model() as model:
+        theta = pm.math.clip(pm.Normal("raw", shape=25), -3, 3)
+        lp.ItemResponse("y", theta=theta, beta=pm.Normal("beta", shape=6), observed=SMALL)
+    assert ItemTarget(model).normal_persons is None
 
 
 def test_graded_and_continuous_items_take_their_parameters():

@@ -22,7 +22,8 @@ def page():
     names = {}
     exec(DEFINITIONS, names)
     yield names
-    del FAMILIES["slider"], MODELS["robust_lsirm"], lp.zoo["robust_lsirm"]
+    del FAMILIES["slider"], lp.zoo["robust_lsirm"]
+    del MODELS["robust_lsirm"], MODELS["robust_lsirm_without_map"]
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +99,43 @@ def test_a_family_without_a_cell_mixes_with_the_kernel_and_has_persons_integrate
     np.testing.assert_allclose(scored["theta"], persons["theta"][:30], atol=0.15)
     by_person = lp.loo(idata, by="person").elpd
     assert lp.loo(idata).elpd - 150 < by_person < lp.loo(idata).elpd
+
+
+def test_analyse_compares_a_model_with_itself_less_the_map(page):
+    data = lp.simulate("robust_lsirm", n_persons=100, n_items=8, random_seed=0).data
+    brief = {"draws": 20, "tune": 50, "chains": 2, "cores": 1, "progressbar": False}
+    fits = lp.analyse(data, model="robust_lsirm", ndim=2, gamma="lognormal", random_seed=0, **brief)
+    assert list(fits) == ["robust_lsirm", "robust_lsirm_without_map"]
+    plain = fits["robust_lsirm_without_map"]["posterior"]
+    assert "theta_scale" in plain and "w" not in plain
+
+
+class ThreeSteps(extend.Categorical):
+    name = "probit3"
+    equation = "P(y >= k) = Phi(eta - k + 1.5)"
+    n_categories = 3
+
+    def log_density(self, xp, y, eta, auxiliary):
+        low, high = xp.log_normal_cdf(-eta - 0.5), xp.log_normal_cdf(eta - 0.5)
+        middle = xp.log(1 - xp.exp(low) - xp.exp(high) + 1e-12)
+        return xp.where(xp.equal(y, 0), low, xp.where(xp.equal(y, 1), middle, high))
+
+    def at_least(self, eta, auxiliary):
+        return stats.norm.cdf(eta[..., None] + [0.5, -0.5])
+
+
+def test_a_family_of_categories(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "probit3", ThreeSteps())
+    simulated = lp.simulate("irt1pl", n_persons=200, n_items=6, family="probit3", random_seed=0)
+    idata = quick(lp.irt1pl(simulated.data))
+    beta = idata["posterior/beta"]
+    errors = (beta.mean(["chain", "draw"]) - simulated.truth["beta"]) / beta.std(["chain", "draw"])
+    assert np.abs(errors).max() < 3.5
+    table = simulated.data.to_frame()
+    np.testing.assert_allclose(lp.predict(idata).mean(), table.mean(), atol=0.05)
+    assert (lp.curves(idata).information["mean"] > 0).all()
+    with pytest.raises(lp.DataError, match=r"3 categories.*item1.*has 2"):
+        lp.irt1pl(read(table.assign(item1=table["item1"] > 0)), family="probit3")
 
 
 def test_answers_outside_the_support_are_refused(page):

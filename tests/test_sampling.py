@@ -227,7 +227,8 @@ def test_divergences_bring_a_second_tuning_with_smaller_steps(monkeypatch):
         return found
 
     monkeypatch.setattr(run.Sampler, "result", noting)
-    for diverging_runs, expected in enumerate([[0.8], [0.8, 0.93]]):
+    for expected in ([0.8], [0.8, 0.93]):
+        diverging_runs = len(expected) - 1
         accepts.clear()
         idata = quick(model, draws=None, chains=4)
         assert [accept for accept, _ in accepts] == expected

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
@@ -30,11 +31,13 @@ class Functions:
     cholesky: Callable[..., Tensor]
     concatenate: Callable[..., Tensor]
     cumsum: Callable[..., Tensor]
+    equal: Callable[..., Tensor]  # since == does not compare PyTensor's variables by value
     exp: Callable[..., Tensor]
     expm1: Callable[..., Tensor]
     gammaln: Callable[..., Tensor]
     inner: Callable[..., Tensor]  # along the last axis; the others broadcast
     log: Callable[..., Tensor]
+    log_normal_cdf: Callable[..., Tensor]
     logsumexp: Callable[..., Tensor]
     ones_like: Callable[..., Tensor]
     sigmoid: Callable[..., Tensor]
@@ -52,11 +55,13 @@ NUMPY = Functions(
     cholesky=np.linalg.cholesky,
     concatenate=np.concatenate,
     cumsum=np.cumsum,
+    equal=np.equal,
     exp=np.exp,
     expm1=np.expm1,
     gammaln=special.gammaln,
     inner=lambda a, b: np.einsum("...k,...k->...", a, b),
     log=np.log,
+    log_normal_cdf=special.log_ndtr,
     logsumexp=special.logsumexp,
     ones_like=np.ones_like,
     sigmoid=special.expit,
@@ -68,11 +73,13 @@ GRAPH = Functions(
     cholesky=pt.linalg.cholesky,
     concatenate=pt.concatenate,
     cumsum=pt.cumsum,
+    equal=pt.eq,
     exp=pt.exp,
     expm1=pt.expm1,
     gammaln=pt.gammaln,
     inner=lambda a, b: (a * b).sum(axis=-1),
     log=pt.log,
+    log_normal_cdf=lambda x: pm.logcdf(pm.Normal.dist(), x),
     logsumexp=pt.logsumexp,
     ones_like=pt.ones_like,
     sigmoid=pt.sigmoid,

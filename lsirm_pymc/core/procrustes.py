@@ -110,5 +110,7 @@ def rotations_about_pins(sets: Sequence[Array], mode: Array) -> Array | None:
     basis = _free_axes(sets)
     if not basis.shape[1]:
         return None
-    within = rotations([points @ basis for points in sets], mode)
+    projected = [points @ basis for points in sets]
+    # Towards the mean as sampled, so that a point which its prior keeps on one side stays there.
+    within = rotations(projected, mode, towards=projected[-1].mean(axis=(0, 1)))
     return np.eye(len(basis)) - basis @ basis.T + basis @ within @ basis.T

@@ -127,9 +127,9 @@ def _not_items(columns: Mapping[str, Answers], persons: int, scoring: Scoring) -
 def row_labels(frame: pd.DataFrame, layout: Layout) -> tuple[str | None, pd.Series]:
     """Find the id column of a wide table, and give what names each row."""
     name = find_id(frame) if layout.person is None else str(layout.person)
-    if layout.person is None and pd.api.types.is_list_like(layout.items):
-        if name in [str(item) for item in as_list(layout.items)]:
-            name = None
+    listed = as_list(layout.items) if pd.api.types.is_list_like(layout.items) else []
+    if layout.person is None and name in [str(item) for item in listed]:
+        name = None
     if name is None:
         return None, frame.index.to_series()
     check_names("person", [name], frame.columns, "columns")

@@ -2,6 +2,7 @@
 
 from lsirm_pymc.families.base import Family
 from lsirm_pymc.families.binary import Binary
+from lsirm_pymc.families.categorical import Categorical
 from lsirm_pymc.families.continuous import Continuous
 from lsirm_pymc.families.graded import Graded
 from lsirm_pymc.families.partial_credit import PartialCredit
@@ -25,6 +26,8 @@ def register_family(family: Family) -> None:
     for attribute in ("name", "equation"):
         if not isinstance(getattr(family, attribute, None), str):
             raise TypeError(f"{type(family).__name__} needs the attribute {attribute}, as text.")
+    if isinstance(family, Categorical) and not (family.n_categories or family.has_thresholds):
+        raise TypeError(f"{type(family).__name__} needs the attribute n_categories.")
     if any(family.name == other.name for other in _BUILT_IN):
         raise ValueError(f"The package has a family {family.name!r}. Choose another name.")
     if taken := [name for name in family.parameters if name in _OF_THE_PREDICTOR]:

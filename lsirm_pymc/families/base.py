@@ -118,6 +118,10 @@ class Family(ABC):
                 "or mark these as missing=."
             )
 
+    def check_levels(self, item: str, levels: Array) -> None:
+        """Refuse an item that is to be fitted, given all the values of its scale."""
+        self.check(item, levels)
+
     def unit_of_eta(self, y: Array) -> float:
         """Give the change in eta that does to these answers what one logit does to binary ones."""
         return 1.0

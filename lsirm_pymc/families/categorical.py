@@ -1,6 +1,7 @@
 """What all families of ordered categories share. Answers are coded by their rank, from 0."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,17 +12,30 @@ from lsirm_pymc.families.base import Auxiliary, Family
 
 
 class Categorical(Family):
-    """A family of ordered categories. A subclass defines `log_density` and `at_least`."""
+    """A family of ordered categories, coded by their rank from 0.
+
+    A subclass sets `n_categories`, and defines `log_density` and `at_least`.
+
+    Attributes
+    ----------
+    n_categories : int
+        How many every item has. It is None for the built-in families that have thresholds.
+    """
 
     discrete = True
     categorical = True
+    n_categories: ClassVar[int | None] = None
 
     def check(self, item: str, values: Array) -> None:
         check_size("categories in an item", len(values), f"Make {item!r} continuous.")
 
-    def count_categories(self, asked: int) -> int:
-        """Give the number of categories that a simulated item has."""
-        return asked
+    def check_levels(self, item: str, levels: Array) -> None:
+        self.check(item, levels)
+        if self.n_categories and len(levels) > 1 and len(levels) != self.n_categories:
+            raise DataError(
+                f"The family {self.name!r} has {self.n_categories} categories, and item {item!r} "
+                f"has {len(levels)}. Choose another family=, or declare unused ones with levels=."
+            )
 
     @abstractmethod
     def at_least(self, eta: Array, auxiliary: Auxiliary) -> Array:
@@ -48,12 +62,11 @@ class Categorical(Family):
 class TwoCategories(Categorical):
     """A family of answers that are right or wrong."""
 
+    n_categories = 2
+
     def check(self, item: str, values: Array) -> None:
         if len(values) > 2:
             raise DataError(
                 f"Item {item!r} has {len(values)} different answers, so it is not binary. Leave "
                 "family= unset, or score it with key= or recode=."
             )
-
-    def count_categories(self, asked: int) -> int:
-        return 2

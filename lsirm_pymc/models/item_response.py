@@ -85,8 +85,10 @@ def ItemResponse(
     **parameters
         Those of the families. Graded and partial credit items take ``threshold``, as items by
         categories less one, or as one vector that runs through the items. It stands in the place of
-        beta, so a graded item's must decrease. Continuous items take ``sigma``, the residual SD in
-        their own units. Binary items may take ``guessing``, and then ``ceiling``.
+        beta, so a graded item's must decrease. Binary items may take ``guessing``, and then
+        ``ceiling``. Continuous items take ``sigma``, the residual SD in their own units. Their eta
+        is in logits like the others', and not in those units: y is normal about the item's observed
+        mean plus ``sigma * sqrt(3) / pi * eta``. For y about eta itself, use ``pm.Normal``.
 
     Returns
     -------

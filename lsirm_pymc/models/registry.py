@@ -1,6 +1,7 @@
 """The zoo. A new model is a module and a line here."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import pymc as pm
 from numpy.typing import ArrayLike
@@ -63,6 +64,9 @@ def register_model(model: ItemModel) -> None:
         raise ValueError(f"The package has a model {model.name!r}. Choose another name.")
     MODELS[model.name] = model
     zoo[model.name] = model
+    if model.has_map:
+        baseline = baseline_of(model)
+        MODELS[baseline.name] = baseline
 
 
 def model_named[T](name: str, kind: type[T], noun: str) -> T:
@@ -81,8 +85,12 @@ def item_model(name: str) -> ItemModel:
 
 
 def baseline_of(model: ItemModel) -> ItemModel:
-    """Give the classical model that a map is compared with."""
-    return irt2pl.IRT2PL if model.has_slopes else irt1pl.IRT1PL
+    """Give the model that a map is compared with: the same in all else."""
+    plain = model.without_map()
+    for classical in (irt1pl.IRT1PL, irt2pl.IRT2PL):
+        if set(map(type, classical.components)) == set(map(type, plain.components)):
+            return classical
+    return replace(plain, name=f"{model.name}_without_map", title=f"{model.title}, without its map")
 
 
 class WithExtensions[**P, R]:

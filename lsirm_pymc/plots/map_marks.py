@@ -159,7 +159,7 @@ def draw_panel(ax: Axes, one: MapCoordinates, persons: str, regions: bool) -> pd
     else:
         colors = _points(ax, one.persons, "persons", True, _Look("#444444", "o", size=36))
         if len(one.items):
-            look = _Look(ACCENT, "^", size=70)
+            look = _Look("black" if "color" in one.persons else ACCENT, "^", size=70)
             _points(ax, one.items, one.item_noun, False, look, skip=_colors_used(one.persons))
     if regions:
         _regions(ax, one, colors)

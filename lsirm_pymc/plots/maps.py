@@ -138,7 +138,7 @@ def plot_map(
     person_color : str or Series, optional
         A column of `person_info`, or a value for each person.
     persons : {"auto", "dots", "density", "none"}
-        "auto" draws the density for more than 2,000 persons.
+        How the persons are drawn behind an item map; "auto" draws the density of over 2,000.
     regions : bool
         Draw an ellipse around each item that holds `ci_prob` of its draws.
     ci_prob : float
@@ -170,6 +170,8 @@ def plot_map(
         ci_prob=ci_prob,
         mode=mode,
     )
+    if found[0].lead == "person" and persons not in ("auto", "dots"):
+        raise ValueError(f"A network's map is of its persons, so leave out persons={persons!r}.")
     figure, panels = _figure_for(found)
     colors = [draw_panel(ax, one, persons, regions) for ax, one in zip(panels, found, strict=True)]
 

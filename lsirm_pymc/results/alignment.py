@@ -7,7 +7,7 @@ import xarray as xr
 
 from lsirm_pymc.core.procrustes import rotations
 from lsirm_pymc.errors import listing
-from lsirm_pymc.results.layout import group_of
+from lsirm_pymc.results.layout import aligned_draws, group_of, persons_group
 
 
 def align(
@@ -15,8 +15,8 @@ def align(
 ) -> xr.DataTree:
     """Rotate or reflect each draw of a map towards the draws' mean, by Procrustes.
 
-    No distance between points changes. `fit` does this by itself; `align` is for the result of
-    `pymc.sample`.
+    No distance among the points of `var_names` changes, so name all that share the map. `fit` does
+    this by itself; `align` is for the result of `pymc.sample`.
 
     Parameters
     ----------
@@ -42,7 +42,10 @@ def align(
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("align takes the result of pm.sample, which has a group 'posterior'.")
     if "lsirm_format" in idata.attrs:
-        return idata.copy()  # each of its modes is aligned already
+        aligned = idata.copy()  # `fit` has aligned each of its modes, if only in copies
+        for group in {"posterior", persons_group("posterior")} & set(idata.children):
+            aligned[group] = aligned_draws(idata, group)
+        return aligned
     posterior = group_of(idata, "posterior")
     names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
     if absent := [name for name in names if name not in posterior]:

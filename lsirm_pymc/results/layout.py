@@ -18,10 +18,20 @@ from lsirm_pymc.models.forms import ItemForm
 
 FORMAT = 3
 
+# Where a fit keeps the aligned positions, if the sampled ones had to stay as they were.
+ALIGNED_COPIES = {"z": "z_aligned", "w": "w_aligned"}
+
 
 def group_of(idata: xr.DataTree, name: str) -> xr.Dataset:
     """Give one of a fit's groups."""
     return idata.children[name].to_dataset()
+
+
+def aligned_draws(idata: xr.DataTree, name: str) -> xr.Dataset:
+    """Give a group of draws, with any aligned copies in the place of the positions."""
+    group = group_of(idata, name)
+    copies = {copy: sampled for sampled, copy in ALIGNED_COPIES.items() if copy in group}
+    return group.drop_vars(copies.values()).rename(copies)
 
 
 def stats_group(draws_group: str) -> str:
@@ -179,7 +189,8 @@ def check_format(idata: object) -> None:
     if not isinstance(idata, xr.DataTree) or "lsirm_format" not in idata.attrs:
         raise TypeError(
             f"Expected the result of lp.fit, but got a {type(idata).__name__} that is not one. "
-            "Open a saved fit with arviz.from_netcdf."
+            "Open a saved fit with arviz.from_netcdf. For a model of your own, observe the answers "
+            "with lp.ItemResponse and sample it with lp.fit."
         )
     if idata.attrs["lsirm_format"] > FORMAT:
         raise ValueError(

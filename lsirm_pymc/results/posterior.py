@@ -11,7 +11,7 @@ import xarray as xr
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.errors import ConvergenceWarning, warn
-from lsirm_pymc.results.layout import group_of, persons_group, stats_group
+from lsirm_pymc.results.layout import aligned_draws, group_of, persons_group, stats_group
 from lsirm_pymc.results.record import SamplingRecord
 from lsirm_pymc.results.saved import saved_description, saved_record
 
@@ -62,10 +62,10 @@ class Posterior:
         else:
             group = "posterior"
         self.stats = group_of(idata, stats_group(group))
-        self._items = group_of(idata, group)
+        self._items = aligned_draws(idata, group)
         self.person_group = self._items
         if persons_group(group) in idata.children:
-            self.person_group = group_of(idata, persons_group(group))
+            self.person_group = aligned_draws(idata, persons_group(group))
         if beside_spike:
             self._keep_draws(self.stats["draw"].values[self.stats["mode"].values[0] <= 0])
 

@@ -22,7 +22,7 @@ from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.models.description import Description, Origin
 from lsirm_pymc.models.forms import ItemForm
 from lsirm_pymc.models.registry import MODELS, item_model
-from lsirm_pymc.results.layout import persons_group, write_design
+from lsirm_pymc.results.layout import ALIGNED_COPIES, persons_group, write_design
 from lsirm_pymc.results.run import Run
 
 
@@ -112,7 +112,11 @@ class ItemTarget(Target):
 
     @cached_property
     def roles(self) -> dict[str, Role]:
-        return super().roles | dict.fromkeys(DERIVED_PRIOR.values(), "latent")
+        roles: dict[str, Role] = super().roles | dict.fromkeys(DERIVED_PRIOR.values(), "latent")
+        if self.form.ndim and self.origin != "factory":
+            for name in self.turning.variables:
+                roles[name] = "aligned" if len(self.shapes[name]) == 1 else "latent"
+        return roles
 
     def dims_of(self, name: str) -> tuple[str | None, ...]:
         if name == DERIVED_PRIOR["theta_mean"]:
@@ -152,12 +156,6 @@ class ItemTarget(Target):
         """What turning the map does to the model."""
         return turning_of(self, self.form.ndim)
 
-    def _turns(self, z: Array, w: Array, run: Run, towards: Array | None) -> Array | None:
-        sets = [w] if run.split else [z, w]
-        if self.turning.unpinned:
-            return rotations(sets, run.mode, towards)
-        return rotations_about_pins(sets, run.mode)
-
     def align_runs(self, runs: Sequence[Run]) -> bool:
         if not self.form.ndim or not self.turning.variables:
             return False
@@ -165,9 +163,8 @@ class ItemTarget(Target):
         towards = None
         for run in runs:
             z = self.evaluate(run.with_persons, {"z": self.inputs["z"]})["z"]
-            turns = self._turns(z, self.evaluate(run.draws, positions)["w"], run, towards)
-            if turns is None:
-                return False
+            w = self.evaluate(run.draws, positions)["w"]
+            turns = rotations([w] if run.split else [z, w], run.mode, towards)
             for name in self.turning.variables:
                 if run.split and name not in self.thinned:
                     _rotate(self.view(run.draws, name), turns)
@@ -180,14 +177,20 @@ class ItemTarget(Target):
         declared = super().align_groups(groups, run)
         if not self.form.ndim or self.turning.variables:
             return declared
-        # The free variables cannot be made to follow, so the positions turn alone.
-        w = groups["posterior"]["w"].values
-        z = groups.get(persons_group("posterior"), groups["posterior"])["z"].values
-        turns = self._turns(z, w, run, None)
+        # Turning would break a pin, or part the positions from the variables that go with them.
+        # So those stay as they were sampled, and the map gets copies.
+        of_items = groups["posterior"]
+        of_persons = groups.get(persons_group("posterior"), of_items)
+        z = of_persons["z"].copy(deep=True)
+        w = of_items["w"].copy(deep=True)
+        find_turns = rotations if self.turning.unpinned else rotations_about_pins
+        turns = find_turns([w.values] if run.split else [z.values, w.values], run.mode)
         if turns is None:
             return declared
-        rotate(w, turns)
-        rotate(z, turns[:, :: run.every])
+        rotate(w.values, turns)
+        rotate(z.values, turns[:, :: run.every])
+        of_items[ALIGNED_COPIES["w"]] = w
+        of_persons[ALIGNED_COPIES["z"]] = z
         return True
 
 

@@ -122,6 +122,9 @@ def normal_persons(
         return None
 
     point = target.centre + np.random.default_rng(0).normal(0, 0.3, target.size)
+    # Far out as well, since a function of x may be straight near 0 alone.
+    x = target.view(point, traits.name)
+    x[...] = np.geomspace(0.1, 30, x.size).reshape(x.shape) * np.sign(x)
     if target.origin != "by_hand":
         named = {name: model[name] for name in TRAIT_PRIOR if name in model.named_vars}
         persons = NormalPersons(traits.name, moments, named)

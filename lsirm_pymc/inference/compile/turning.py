@@ -4,9 +4,11 @@ The likelihood never changes. Whether the prior does, and which free variables m
 positions to follow, is found by trying.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from pytensor.graph import ancestors
 from scipy.stats import ortho_group
 
 from lsirm_pymc.core.aliases import Array
@@ -19,12 +21,12 @@ class Turning(NamedTuple):
     Attributes
     ----------
     variables : list of str
-        Free variables whose turning turns z and w and changes no other input; none if there are no
-        such.
+        The free variables to turn. That turns z and w and no other input, and the prior has no
+        favoured axis or side. Empty if there are no such variables.
     unpinned : bool
-        Whether the posterior has no favoured side, so that every axis must be aligned.
+        Whether a half turn is known to leave the posterior alone.
     exact : bool
-        Whether every turn leaves the posterior alone.
+        Whether every turn does.
     """
 
     variables: list[str]
@@ -32,34 +34,67 @@ class Turning(NamedTuple):
     exact: bool
 
 
-def turning_of(target: Target, ndim: int) -> Turning:
-    """Try a half turn and three others at a random point."""
-    model = target.model
-    candidates = [
-        name
-        for name in target.free_ancestors([target.inputs["z"], target.inputs["w"]])
-        if target.shapes[name][-1:] == (ndim,) and model.rvs_to_transforms[model[name]] is None
-    ]
-    rng = np.random.default_rng(0)
-    point = target.centre + rng.normal(0, 0.3, target.size)
-    for name in candidates:
-        target.view(point, name)[...] = rng.normal(size=target.shapes[name])
-    inputs = target.at(point, target.inputs)
-    density = target.density(point)[0]
+class _Trial:
+    """Turns some free variables of a random point."""
 
-    def tried(turn: Array) -> tuple[bool, bool]:
-        """Tell whether the inputs follow, and whether the density also stays."""
-        turned = point.copy()
-        for name in candidates:
-            target.view(turned, name)[...] = target.view(point, name) @ turn
+    def __init__(self, target: Target, names: list[str]) -> None:
+        rng = np.random.default_rng(0)
+        self._target = target
+        self._names = names
+        self._point = target.centre + rng.normal(0, 0.3, target.size)
+        for name in names:
+            target.view(self._point, name)[...] = rng.normal(size=target.shapes[name])
+        self._inputs = target.at(self._point, target.inputs)
+        self._density = target.density(self._point)[0]
+
+    def _turned(self, turn: Array) -> Array:
+        point = self._point.copy()
+        for name in self._names:
+            values = self._target.view(point, name)
+            values[...] = values @ turn
+        return point
+
+    def follows(self, turn: Array) -> bool:
+        """Tell whether z and w turn too, and the other inputs stay."""
+        inputs = self._inputs
         expected = inputs | {"z": inputs["z"] @ turn, "w": inputs["w"] @ turn}
-        found = target.at(turned, target.inputs)
-        follows = all(np.allclose(found[name], expected[name], equal_nan=True) for name in inputs)
-        change = abs(target.density(turned)[0] - density)
-        return follows, follows and change < 0.01 + 1e-7 * abs(density)
+        found = self._target.at(self._turned(turn), self._target.inputs)
+        return all(np.allclose(found[name], expected[name], equal_nan=True) for name in inputs)
 
-    turns = [-np.eye(ndim)]
-    if ndim > 1:
-        turns += list(ortho_group.rvs(ndim, 3, random_state=0))
-    follows, stays = zip(*map(tried, turns), strict=True)
-    return Turning(candidates if all(follows) else [], unpinned=stays[0], exact=all(stays))
+    def is_symmetry(self, turn: Array) -> bool:
+        """Tell whether the positions follow and the density stays."""
+        change = abs(self._target.density(self._turned(turn))[0] - self._density)
+        return self.follows(turn) and change < 0.01 + 1e-7 * abs(self._density)
+
+
+def _mirrors_and_swaps(ndim: int) -> list[Array]:
+    """List the reflection of each axis, and the exchange of each two."""
+    identity = np.eye(ndim)
+    normals = [*identity, *((a - b) / np.sqrt(2) for a, b in combinations(identity, 2))]
+    return [identity - 2 * np.outer(normal, normal) for normal in normals]
+
+
+def turning_of(target: Target, ndim: int) -> Turning:
+    """Try the variables behind the positions, first with and then without their priors' own."""
+    model = target.model
+    positions = [target.inputs["z"], target.inputs["w"]]
+    behind = set(ancestors(positions))
+    with_axes = [
+        rv.name
+        for rv in model.free_RVs
+        if rv in behind
+        and target.shapes[rv.name][-1:] == (ndim,)
+        and model.rvs_to_transforms[rv] is None
+    ]
+    direct = [name for name in target.free_ancestors(positions) if name in with_axes]
+    rotations = list(ortho_group.rvs(ndim, 3, random_state=0)) if ndim > 1 else []
+
+    unpinned = False
+    for names in [with_axes] if direct == with_axes else [with_axes, direct]:
+        trial = _Trial(target, names)
+        unpinned = unpinned or trial.is_symmetry(-np.eye(ndim))
+        if all(map(trial.follows, rotations)) and all(
+            map(trial.is_symmetry, _mirrors_and_swaps(ndim))
+        ):
+            return Turning(names, unpinned, exact=all(map(trial.is_symmetry, rotations)))
+    return Turning([], unpinned, exact=False)

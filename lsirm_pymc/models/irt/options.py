@@ -37,7 +37,7 @@ def item_families(data: Responses, family: FamilyChoice) -> tuple[str, ...]:
             "family='continuous'; a dict sets it by item. Turn codes into scores with recode=."
         )
     for item, name, levels in zip(data.items, chosen, data.levels, strict=True):
-        family_named(name).check(item, levels)
+        family_named(name).check_levels(item, levels)
     return tuple(map(str, chosen))
 
 

@@ -49,7 +49,7 @@ def simulate_items(
         asymptotes = ["guessing"]
     variant = _family(family, asymptotes)
     if isinstance(variant, Categorical):
-        categories = variant.count_categories(categories)
+        categories = variant.n_categories or categories
     if isinstance(traits, int):
         traits = [f"trait{k * traits // n_items + 1}" for k in range(n_items)]
 
