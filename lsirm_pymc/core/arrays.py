@@ -35,6 +35,7 @@ class Functions:
     exp: Callable[..., Tensor]
     expm1: Callable[..., Tensor]
     gammaln: Callable[..., Tensor]
+    index: Callable[..., Tensor]  # PyTensor would scan a NumPy index in Python, entry by entry
     inner: Callable[..., Tensor]  # along the last axis; the others broadcast
     log: Callable[..., Tensor]
     log_normal_cdf: Callable[..., Tensor]
@@ -59,6 +60,7 @@ NUMPY = Functions(
     exp=np.exp,
     expm1=np.expm1,
     gammaln=special.gammaln,
+    index=lambda positions: positions,
     inner=lambda a, b: np.einsum("...k,...k->...", a, b),
     log=np.log,
     log_normal_cdf=special.log_ndtr,
@@ -77,6 +79,7 @@ GRAPH = Functions(
     exp=pt.exp,
     expm1=pt.expm1,
     gammaln=pt.gammaln,
+    index=pt.as_tensor,
     inner=lambda a, b: (a * b).sum(axis=-1),
     log=pt.log,
     log_normal_cdf=lambda x: pm.logcdf(pm.Normal.dist(), x),

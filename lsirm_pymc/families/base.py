@@ -10,7 +10,7 @@ import pytensor
 from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.core.aliases import Array, Draws
-from lsirm_pymc.core.arrays import Functions, Inputs, Tensor
+from lsirm_pymc.core.arrays import NUMPY, Functions, Inputs, Tensor
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.core.truth import Truth
 from lsirm_pymc.errors import DataError, listing
@@ -36,14 +36,15 @@ class Auxiliary(NamedTuple):
     values: Tensor
     row: Array
     width: int
+    xp: Functions = NUMPY
 
     def per_cell(self) -> Tensor:
         """Give each cell's parameters, shaped (..., cell, width)."""
-        return self.values[..., self.row, :]
+        return self.values[..., self.xp.index(self.row), :]
 
     def pick(self, column: int | Tensor) -> Tensor:
         """Give one parameter for each cell."""
-        return self.values[..., self.row, column]
+        return self.values[..., self.xp.index(self.row), column]
 
 
 @inlined

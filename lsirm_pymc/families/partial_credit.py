@@ -62,7 +62,7 @@ class PartialCredit(WithThresholds):
         return pm.Normal(self.gap_name, *priors.step, dims=dim)
 
     def log_density(self, xp: Functions, y: Tensor, eta: Tensor, auxiliary: Auxiliary) -> Tensor:
-        cells = np.arange(len(auxiliary.row))
+        cells = xp.index(np.arange(len(auxiliary.row)))
         return _log_probabilities(xp, eta, auxiliary)[..., cells, y.astype("int64")]
 
     def at_least(self, eta: Array, auxiliary: Auxiliary) -> Array:

@@ -23,9 +23,9 @@ def blocks_of_part(
         items = part.items[widths == width]
         cells = np.flatnonzero(np.isin(design.item, items))
         by_item = auxiliary[part.start[items, None] + np.arange(width)]
-        of_cells = Auxiliary(by_item, np.searchsorted(items, design.item[cells]), width)
+        of_cells = Auxiliary(by_item, np.searchsorted(items, design.item[cells]), width, GRAPH)
         eta = design.structure.eta(GRAPH, inputs, design.person[cells], design.item[cells])
-        y = scaled_y if len(cells) == len(design.y) else scaled_y[cells]
+        y = scaled_y if len(cells) == len(design.y) else scaled_y[GRAPH.index(cells)]
         yield cells, part.family.log_density(GRAPH, y, eta, of_cells)
 
 
@@ -49,7 +49,7 @@ class ItemLikelihood(Likelihood):
         if len(blocks) == 1:
             density = densities[0]
         else:
-            density = pt.concatenate(densities)[np.argsort(np.concatenate(cells))]
+            density = pt.concatenate(densities)[GRAPH.index(np.argsort(np.concatenate(cells)))]
         if (design.unit == 1).all():
             return density
         return density - np.log(design.unit)[design.item]

@@ -67,35 +67,38 @@ class Structure:
     def eta(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
         """Compute the predictor in some cells. The inputs may have leading axes of draws."""
         items = np.atleast_1d(item)
+        j = xp.index(person)
+        i = xp.index(items)
         if self.loadings is None:
-            trait = inputs["theta"][..., person]
+            trait = inputs["theta"][..., j]
         else:
-            trait = xp.inner(inputs["theta"][..., person, :], self.loadings[items])
+            trait = xp.inner(inputs["theta"][..., j, :], self.loadings[items])
         if "alpha" in inputs:
-            trait = inputs["alpha"][..., items] * trait
-        eta = trait + inputs["beta"][..., items]
+            trait = inputs["alpha"][..., i] * trait
+        eta = trait + inputs["beta"][..., i]
 
         if self.person_covariates is not None:
-            effects = inputs["item_effects"][..., items, :]
+            effects = inputs["item_effects"][..., i, :]
             eta = eta + xp.inner(effects, self.person_covariates[person])
         if self.item_covariates is not None:
-            effects = inputs["person_effects"][..., person, :]
+            effects = inputs["person_effects"][..., j, :]
             eta = eta + xp.inner(effects, self.item_covariates[items])
         if "extra" in inputs:
-            eta = eta + inputs["extra"][..., person, item]
+            eta = eta + inputs["extra"][..., j, xp.index(item)]
 
         if not self.ndim:
             return eta
         gamma = inputs["gamma"][..., None]
         if self.inner:
-            return eta + gamma * xp.inner(inputs["z"][..., person, :], inputs["w"][..., items, :])
+            return eta + gamma * xp.inner(inputs["z"][..., j, :], inputs["w"][..., i, :])
         return eta - gamma * self.distance(xp, inputs, person, item)
 
     def distance(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
         """Compute ||z - w|| in some cells."""
-        items = np.atleast_1d(item)
+        j = xp.index(person)
+        i = xp.index(np.atleast_1d(item))
         squares = (
-            (inputs["z"][..., axis][..., person] - inputs["w"][..., axis][..., items]) ** 2
+            (inputs["z"][..., axis][..., j] - inputs["w"][..., axis][..., i]) ** 2
             for axis in range(self.ndim)
         )
         return xp.sqrt(sum(squares, TINY))

@@ -65,9 +65,9 @@ def item_side(xp: Functions, design: Design, inputs: Mapping[str, Tensor]) -> It
 
     shift = np.zeros(0)
     if inputs.keys() & {"theta_mean", "item_effects", "person_effects", "extra"}:
-        shift = (u[design.person] * v[design.item]).sum(axis=1)
+        shift = (u[xp.index(design.person)] * v[xp.index(design.item)]).sum(axis=1)
     if "extra" in inputs:
-        shift = shift + inputs["extra"][design.person, design.item]
+        shift = shift + inputs["extra"][xp.index(design.person), xp.index(design.item)]
 
     slopes = v[:, : structure.n_traits] @ root
     auxiliary = tuple(part.auxiliary(xp, inputs) for part in design.parts)

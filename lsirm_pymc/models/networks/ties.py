@@ -203,7 +203,7 @@ class TieLikelihood(Likelihood):
 
     def log_density(self, y: Tensor, inputs: Inputs) -> Tensor:
         ties = self.network.ties
-        a, b = self.network.cells
+        a, b = map(GRAPH.index, self.network.cells)
         if (probabilities := self.model.probabilities(inputs)) is not None:
             return pt.log(1 - y + (2 * y - 1) * probabilities[a, b])
         eta = self.model.logits(GRAPH, inputs, self.ndim, self.covariates)
