@@ -1,11 +1,12 @@
 """The approximate method against NUTS on real tables, and against the truth on simulated ones.
 
-Name the studies to run: real, coverage, million. Mean-field variational inference, the other
+Name the studies to run: real, coverage, large, million. Mean-field variational inference, the other
 candidate, is measured beside it on the real tables.
 """
 
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.spatial.distance import pdist
 import lsirm_pymc as lp
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.results.saved import saved_record
 
 
 def reading(idata: AnswerTable) -> tuple[float, np.ndarray]:
@@ -77,7 +79,7 @@ def against_truth(simulated: Any, idata: AnswerTable) -> dict[str, float]:
         return float(np.sqrt(np.mean(errors**2)))
 
     ends, over = [0.05, 0.95], ["chain", "draw"]
-    return {
+    found = {
         "gamma": float(posterior["gamma"].mean()),
         "correlation": float(np.corrcoef(pairs["distance"], distances)[0, 1]),
         "error of beta": rms(items["beta"] - truth["beta"]),
@@ -86,21 +88,27 @@ def against_truth(simulated: Any, idata: AnswerTable) -> dict[str, float]:
         "covers beta": covers(truth["beta"], items["beta_lower"], items["beta_upper"]),
         "covers distances": covers(distances, pairs["distance_lower"], pairs["distance_upper"]),
         "covers theta": covers(truth["theta"][:10_000], *theta.quantile(ends, over).values),
-    } | ({"error of alpha": rms(items["alpha"] - truth["alpha"])} if "alpha" in truth else {})
+    }
+    if "alpha" in truth:
+        found["error of alpha"] = rms(items["alpha"] - truth["alpha"])
+        found["covers alpha"] = covers(truth["alpha"], items["alpha_lower"], items["alpha_upper"])
+    return found
 
 
-def one_table(seed: int) -> dict[str, float]:
-    """Fit one simulated table of 5,000 by 30."""
+def one_table(task: tuple[int, int]) -> dict[str, float]:
+    """Fit one simulated table of so many persons by 30 items."""
+    persons, seed = task
     name = ("lsirm1pl", "lsirm2pl")[seed % 2]
-    simulated = lp.simulate(name, n_persons=5000, n_items=30, random_seed=seed)
-    return against_truth(
-        simulated, quiet_fit(lp.zoo[name](simulated.data), seed, method="approximate")
-    )
+    family = "graded" if persons > 5000 and seed % 4 > 1 else "binary"
+    simulated = lp.simulate(name, n_persons=persons, n_items=30, family=family, random_seed=seed)
+    idata = quiet_fit(lp.zoo[name](simulated.data), seed, method="approximate")
+    return against_truth(simulated, idata) | {"on the marginal": saved_record(idata).on_marginal}
 
 
-def coverage() -> None:
+def coverage(persons: int) -> None:
     """Average over 20 simulated tables."""
-    print(in_parallel(one_table, range(20)).mean().round(3).to_string())
+    tables = in_parallel(one_table, [(persons, seed) for seed in range(20)])
+    print(tables.mean().round(3).to_string())
 
 
 def million() -> None:
@@ -117,5 +125,11 @@ def million() -> None:
 
 
 if __name__ == "__main__":
-    for study in sys.argv[1:] or ("real", "coverage", "million"):
-        {"real": real, "coverage": coverage, "million": million}[study]()
+    studies = {
+        "real": real,
+        "coverage": partial(coverage, 5000),
+        "large": partial(coverage, 100_000),
+        "million": million,
+    }
+    for study in sys.argv[1:] or studies:
+        studies[study]()

@@ -14,6 +14,7 @@ from conftest import (
     mixed_table,
     quick,
 )
+from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import log_expit, softmax
 
@@ -21,6 +22,7 @@ import lsirm_pymc as lp
 from lsirm_pymc.inference.approximate import sampler as approximate
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
+from lsirm_pymc.kernel.marginal import blocks
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 
@@ -72,30 +74,66 @@ def test_what_would_mislead_refuses_an_approximate_fit(rough, classical):
         lp.fit(lp.lsirm2pl(SMALL, gamma="spike_slab"), method="approximate")
 
 
-def test_a_large_table_starts_from_a_part_and_then_uses_every_response(monkeypatch):
-    monkeypatch.setattr(approximate, "LARGE", 10_000)
+@pytest.fixture
+def small_is_large(monkeypatch):
+    monkeypatch.setattr(approximate, "LARGE", 30_000)
     monkeypatch.setattr(store, "PERSON_BYTES", 1e6)
-    simulated = lp.simulate("lsirm2pl", n_persons=12_000, n_items=20, random_seed=1)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2000)
+
+
+def approximately(model, cores=1):
+    return quick(model, method="approximate", draws=None, tune=None, chains=None, cores=cores)
+
+
+def test_a_large_table_is_fitted_on_the_marginal_likelihood(small_is_large, tmp_path):
+    w = np.random.default_rng(0).uniform(-1.3, 1.3, (20, 2))
+    simulated = lp.simulate(
+        "lsirm2pl", n_persons=12_000, n_items=20, w=w, gamma=2, missing=0.1, random_seed=1
+    )
     model, truth = lp.lsirm2pl(simulated.data), simulated.truth
-    idata, again = (
-        quick(model, method="approximate", draws=None, tune=None, chains=None, cores=cores)
-        for cores in (1, 2)
-    )
+    idata, again = (approximately(model, cores) for cores in (1, 2))
     assert idata["posterior"].equals(again["posterior"])
-    assert dict(lp.person_draws(idata).sizes) == {
-        "chain": 2,
-        "draw": 50,
-        "person": 12_000,
-        "axis": 2,
-    }
     fit = Posterior(idata)
-    assert fit["gamma"].mean() == pytest.approx(1.5, rel=0.05)
+    assert fit.record.on_marginal and lp.diagnose(idata).ok
+    for name in ("alpha", "beta"):
+        errors = (fit[name].mean(axis=0) - truth[name]) / fit[name].std(axis=0)
+        assert 0.5 < np.sqrt(np.mean(errors**2)) < 1.6
+    assert abs(fit["gamma"].mean() - 2) < 3.5 * fit["gamma"].std()
     assert np.corrcoef(lp.item_distances(idata)["distance"], pdist(truth["w"]))[0, 1] > 0.98
-    # The part has 400 persons, which would leave the slopes' SD at about 0.2.
-    assert (
-        fit["alpha"].std(axis=0).mean() < 0.08
-        and np.std(fit["alpha"].mean(axis=0) - truth["alpha"]) < 0.1
-    )
+
+    # Persons keep their rows, their spread and the items' orientation.
+    persons = lp.person_draws(idata)
+    assert dict(persons.sizes) == {"chain": 2, "draw": 50, "person": 12_000, "axis": 2}
+    turn = orthogonal_procrustes(truth["w"], fit["w"].mean(axis=0))[0]
+    for name, true in (("theta", truth["theta"]), ("z", truth["z"] @ turn)):
+        lower, upper = np.quantile(persons[name], [0.05, 0.95], axis=(0, 1))
+        assert 0.86 < np.mean((lower < true) & (true < upper)) < 0.92
+    assert abs(persons["theta"].mean("person").std() - 0.005) < 0.005  # the draws are not in step
+    assert "quadratic" in lp.report(idata, tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", ["binary", "graded", "partial_credit", "continuous"])
+def test_the_quadratic_gives_the_posterior_of_nuts(family, small_is_large, monkeypatch):
+    monkeypatch.setattr(approximate, "LARGE", 3000)
+    options = {"family": family, "categories": 3, "missing": 0.1, "random_seed": 1}
+    data = lp.simulate("irt2pl", n_persons=4000, n_items=8, **options).data
+    model = lp.irt2pl(data, family=family)
+    ours, exact = Posterior(approximately(model)), Posterior(quick(model, draws=600))
+    assert ours.record.on_marginal
+    for name in {"alpha", "beta", "threshold", "sigma", "alpha_sd"} & set(exact.names):
+        spread = exact[name].std(axis=0)
+        assert np.abs((ours[name].mean(axis=0) - exact[name].mean(axis=0)) / spread).max() < 0.35
+        np.testing.assert_allclose(ours[name].std(axis=0), spread, rtol=0.2)
+
+
+def test_langevin_serves_a_large_table_that_has_no_map_to_find(small_is_large):
+    simulated = lp.simulate("irt2pl", n_persons=12_000, n_items=20, random_seed=1)
+    fit = Posterior(approximately(lp.lsirm2pl(simulated.data)))
+    assert not fit.record.on_marginal and fit["gamma"].mean() < 0.4
+    # It starts from a part of 1,250 persons, which would leave the slopes' SD at about 0.1.
+    assert fit["alpha"].std(axis=0).mean() < 0.05
+    assert np.std(fit["alpha"].mean(axis=0) - simulated.truth["alpha"]) < 0.1
 
 
 @pytest.mark.parametrize("gamma", ["lognormal", "spike_slab"])

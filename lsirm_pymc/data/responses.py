@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -184,9 +185,21 @@ class Responses:
 
     def of_persons(self, rows: np.ndarray) -> Responses:
         """Return the persons at these increasing positions, with every item's categories."""
+        is_wanted = np.zeros(len(self.persons), bool)
+        is_wanted[rows] = True
+        return self._part(rows, np.flatnonzero(is_wanted[self.person]))
+
+    def split(self, group: np.ndarray) -> Iterator[Responses]:
+        """Do as `of_persons` for each group in turn, given each person's group, from 0."""
+        of_cell = group.astype(np.min_scalar_type(group.max()))[self.person]
+        ends = np.cumsum(np.bincount(of_cell, minlength=group.max() + 1))
+        by_group = np.split(np.argsort(of_cell, kind="stable"), ends[:-1])
+        for number, cells in enumerate(by_group):
+            yield self._part(np.flatnonzero(group == number), cells)
+
+    def _part(self, rows: np.ndarray, cells: np.ndarray) -> Responses:
         place = np.full(len(self.persons), -1, "int32")
         place[rows] = np.arange(len(rows))
-        kept = place[self.person] >= 0
         scales = tuple(
             scale if scale.family == "continuous" else replace(scale, levels=tuple(levels.tolist()))
             for scale, levels in zip(self.scales, self.levels, strict=True)
@@ -194,9 +207,9 @@ class Responses:
         return replace(
             self,
             persons=self.persons[rows],
-            person=place[self.person[kept]],
-            item=self.item[kept],
-            value=self.value[kept],
+            person=place[self.person[cells]],
+            item=self.item[cells],
+            value=self.value[cells],
             scales=scales,
             person_info=self.person_info.iloc[rows],
         )

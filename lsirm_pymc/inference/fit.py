@@ -68,6 +68,7 @@ def fit_target(
         aligned=aligned,
         restarts=[restart for run in runs for restart in run.restarts],
         search=sampled.search,
+        on_marginal=sampled.on_marginal,
         versions={name: version(name) for name in ("lsirm_pymc", "pymc", "nutpie", "arviz")},
     )
     description = target.description
@@ -134,8 +135,9 @@ def fit(
         From a factory in `zoo`, or written by hand with `ItemResponse`. What was added to it, or
         changed with `pm.do`, counts.
     method : {"nuts", "approximate"}
-        ``"approximate"`` runs short Langevin chains with no Metropolis test, for large tables. The
-        result is marked, and gives no evidence, comparison or tail probability.
+        ``"approximate"`` is for large tables. With many persons it integrates them out and takes
+        the log likelihood as quadratic; otherwise it runs short Langevin chains. The result is
+        marked, and gives no evidence, comparison or tail probability.
     draws : int, optional
         Draws for each chain. By default sampling goes on until `diagnose` passes, for at most
         16,000 iterations a chain, thinned to at most 2,000 draws a chain and about 600 MB.
@@ -202,7 +204,8 @@ def fit(
     settings = replace(settings, method=method, deadline=deadline, initvals=initvals)
     capacity(target, settings)
     with progress(progressbar) as bar:
-        _ = target.density
+        if method == "nuts":
+            _ = target.density  # under the bar's first label, "Compiling"
         idata, diagnosis = fit_target(target, replace(settings, bar=bar), seed)
     if not diagnosis.ok:
         warn(str(diagnosis), FitWarning)

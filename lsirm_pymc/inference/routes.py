@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import softmax
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.approximate import sampler as approximate
+from lsirm_pymc.inference.approximate.on_marginal import sample_on_marginal
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.evidence.curve import Curve, priors_cross
@@ -36,6 +38,7 @@ class Sampled:
     weights: list[float] = field(default_factory=lambda: [1.0])
     search: Search | None = None
     curve: Curve | None = None
+    on_marginal: bool = False
 
 
 def slab_of(target: ItemTarget) -> Limit:
@@ -110,19 +113,29 @@ def _unweighed(target: Target, settings: Settings) -> Sampled:
     return _with_spike(Sampled({"slab": slab}), curve, limit.value, target, settings)
 
 
-def _starts_from_part(target: Target, settings: Settings) -> np.ndarray | None:
+def _starts_from_part(target: Target, settings: Settings) -> list[Array]:
     """Fit some of a large table's persons, and give item parameters from each mode that counts."""
     size = approximate.LARGE // 8
     if not isinstance(target, ItemTarget) or target.n_shared > size:
-        return None
+        return []
     persons = size * len(target.design.data.persons) // (target.size - target.n_shared)
     if (part := target.part(persons, settings.rng)) is None:
-        return None
+        return []
     few = replace(settings, chains=max(2, settings.chains), draws=20, initvals=None)
-    ends = [
-        run.with_persons[:, -1, : target.n_shared] for run in sample_target(part, few).runs.values()
-    ]
-    return np.concatenate(np.swapaxes(ends, 0, 1))
+    runs = sample_target(part, few).runs.values()
+    return [run.with_persons[:, -1, : target.n_shared] for run in runs]
+
+
+def _large(target: Target, settings: Settings) -> Sampled:
+    """Approximate a large table's posterior on the marginal likelihood, or else by Langevin."""
+    by_mode = _starts_from_part(target, settings)
+    if len(by_mode) == 1 and isinstance(target, ItemTarget):
+        run = sample_on_marginal(target, by_mode[0][0], settings)
+        if run is not None:
+            return Sampled({"posterior": run}, on_marginal=True)
+    starts = np.concatenate(np.swapaxes(by_mode, 0, 1)) if by_mode else None
+    with approximate.ApproximateSampler(target, settings, starts) as sampler:
+        return Sampled({"posterior": sampler.run()})
 
 
 def can_weigh(target: Target) -> bool:
@@ -143,13 +156,13 @@ def can_weigh(target: Target) -> bool:
 def sample_target(target: Target, settings: Settings) -> Sampled:
     """Make all the runs that a posterior takes."""
     by_nuts = settings.method == "nuts"
-    large = target.size > approximate.LARGE
     if target.spike_slab:
         capacity(target, settings, copies=3)
-    if not by_nuts and (large or not can_weigh(target)):
-        starts = _starts_from_part(target, settings) if large else None
-        with approximate.ApproximateSampler(target, settings, starts) as sampler:
-            sampler.fitness = None if large else fitness_of(target)
+    if not by_nuts and target.size > approximate.LARGE:
+        return _large(target, settings)
+    if not by_nuts and not can_weigh(target):
+        with approximate.ApproximateSampler(target, settings) as sampler:
+            sampler.fitness = fitness_of(target)
             return Sampled({"posterior": sampler.run()})
     if not (isinstance(target, ItemTarget) and can_weigh(target)):
         return _unweighed(target, settings)

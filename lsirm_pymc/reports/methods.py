@@ -110,7 +110,12 @@ class Methods:
     def _sampler(self) -> str:
         record = self._fit.record
         sizes = self._fit.idata["posterior"].sizes
-        if record.approximate:
+        if record.on_marginal:
+            sampler = (
+                "Hamiltonian Monte Carlo on the priors times a quadratic approximation to the log "
+                "likelihood, in which the persons were integrated out,"
+            )
+        elif record.approximate:
             cited = self._cite(_LANGEVIN)
             sampler = f"unadjusted Langevin dynamics {cited}, which gives an approximate posterior,"
         else:

@@ -46,6 +46,8 @@ class SamplingRecord:
         The variables on which convergence is judged, along with the `geometry`.
     restarts : list of dict
         The chains that were restarted from a clearly worse arrangement.
+    on_marginal : bool
+        Whether the items were drawn on a quadratic approximation to the marginal likelihood.
     """
 
     method: str
@@ -62,6 +64,7 @@ class SamplingRecord:
     restarts: list[dict[str, float]]
     search: Search | None
     versions: dict[str, str]
+    on_marginal: bool = False
     converged: bool = False
 
     @property

@@ -28,6 +28,7 @@ class ApproximateSampler(Sampler):
 
     def __init__(self, target: Target, settings: Settings, starts: Array | None = None) -> None:
         super().__init__(target, settings, None, fitness=None)
+        _ = target.density  # compiled now, before threads ask for it
         self.tune = settings.tune
         self.settle = 0
         self._starts = starts

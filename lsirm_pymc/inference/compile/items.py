@@ -25,6 +25,8 @@ from lsirm_pymc.models.registry import MODELS, item_model
 from lsirm_pymc.results.layout import ALIGNED_COPIES, persons_group, write_design
 from lsirm_pymc.results.run import Run
 
+_MANY_PERSONS = 10_000  # past which a model's symmetries are tried on some of them
+
 
 class ItemTarget(Target):
     """The posterior of an item response model."""
@@ -154,6 +156,9 @@ class ItemTarget(Target):
     @cached_property
     def turning(self) -> Turning:
         """What turning the map does to the model."""
+        if len(self.design.data.persons) > _MANY_PERSONS:
+            few = self.part(_MANY_PERSONS // 10, np.random.default_rng(0))
+            return turning_of(few or self, self.form.ndim)
         return turning_of(self, self.form.ndim)
 
     def align_runs(self, runs: Sequence[Run]) -> bool:

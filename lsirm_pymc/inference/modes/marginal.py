@@ -50,6 +50,11 @@ class CompiledSide:
         beta, shift, slopes, gamma, w, *auxiliary = map(np.reshape, pieces, self._shapes)
         return log_prior, ItemSide(beta, shift, slopes, gamma, w, tuple(auxiliary))
 
+    def log_prior(self, point: Array) -> tuple[float, Array]:
+        """Give a point's log prior and its gradient."""
+        value, gradient = self._function(np.concatenate([point, np.zeros(self._ends[-1])]))
+        return value, gradient[: len(point)]
+
     def chain_rule(self, point: Array, gradient: ItemSide) -> Array:
         """Give the posterior's gradient at a point, from the likelihood's in its item side."""
         weights = [np.ravel(x) for x in gradient.arrays]
@@ -65,7 +70,6 @@ class MarginalPosterior:
     def __init__(self, target: ItemTarget) -> None:
         model = target.model
         self.target = target
-        self.likelihood = MarginalLikelihood(target.design, target.fitted_to)
         self.names = [name for name, at in target.slices.items() if at.start < target.n_shared]
         if target.normal_persons is None:
             raise ValueError(f"Integrating the persons out takes {NORMAL_PERSONS}.")
@@ -75,6 +79,11 @@ class MarginalPosterior:
         other_observed = [rv for rv in model.observed_RVs if rv is not target.response]
         free = [model[name] for name in self.names]
         self._log_prior = model.logp(free + other_observed + model.potentials)
+
+    @cached_property
+    def likelihood(self) -> MarginalLikelihood:
+        """The marginal likelihood of all the answers that are fitted."""
+        return MarginalLikelihood(self.target.design, self.target.fitted_to)
 
     def log_prior(self, points: Array) -> Array:
         """Give the log prior of each point, one to a row, on the target's scale."""
@@ -125,5 +134,6 @@ class MarginalPosterior:
         position[: len(point)] = point
         traits, mean, sd = self._traits(position)
         traits[:] = mean + sd * x[:, : traits.shape[1]]
-        self.target.view(position, "z")[:] = x[:, traits.shape[1] :]
+        if self.target.form.ndim:
+            self.target.view(position, "z")[:] = x[:, traits.shape[1] :]
         return position

@@ -93,13 +93,19 @@ class Answers:
         answers = Cells(start - start[0], item, slot, self._y[cells], self._part.start)
         return Block(self._part.family, self._key, answers, given, self._in_design[cells])
 
-    def free_of_eta(self, auxiliary: Array) -> tuple[Array, Array]:
+    def free_of_eta(self, auxiliary: Array, persons: slice | None = None) -> tuple[Array, Array]:
         """Give each person's terms that a kernel cell leaves out, and the gradient of their sum."""
-        if self._key is None:
-            return np.zeros(self._counts.shape[0]), np.zeros(len(auxiliary))
+        if self._key is None or not len(auxiliary):
+            n_persons = len(self._start[:-1][persons or slice(None)])
+            return np.zeros(n_persons), np.zeros(len(auxiliary))
+        counts = self._counts
+        totals = self._totals
+        if persons is not None:
+            counts = counts[persons]
+            totals = counts.sum(axis=0)
         run = item_terms(self._key)
-        each, gradient, _ = run(np.array(auxiliary, float), self._part.start, self._totals)
-        return self._counts @ each, gradient
+        each, gradient, _ = run(np.array(auxiliary, float), self._part.start, totals)
+        return counts @ each, gradient
 
 
 def _counts_by_person(design: Design, part: Part, y: Array, persons: Array) -> sparse.csr_array:

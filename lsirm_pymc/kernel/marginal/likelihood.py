@@ -17,7 +17,7 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.answers import Answers, Block
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
-from lsirm_pymc.kernel.marginal.nodes import Nodes, Proposals, weighted_moments
+from lsirm_pymc.kernel.marginal.nodes import Nodes, Proposals, resampled, weighted_moments
 
 _MOST_PASSES = 40
 _SETTLED = 0.1  # the rise in the mean log of the effective nodes at which proposals are final
@@ -72,21 +72,28 @@ class MarginalLikelihood:
             log_total = some.log_factor + peak + np.log(total)
             yield _Weighed(some, weights / total[:, None], log_total, blocks)
 
-    def _free_of_eta(self, side: ItemSide) -> tuple[Array, list[Array]]:
+    def _free_of_eta(
+        self, side: ItemSide, persons: slice | None = None
+    ) -> tuple[Array, list[Array]]:
         pairs = zip(self._answers, side.auxiliary, strict=True)
         terms, gradients = zip(
-            *(answers.free_of_eta(auxiliary) for answers, auxiliary in pairs), strict=True
+            *(answers.free_of_eta(auxiliary, persons) for answers, auxiliary in pairs), strict=True
         )
-        return sum(terms) - self._log_units, list(gradients)
+        return sum(terms) - self._log_units[persons or slice(None)], list(gradients)
 
     def by_person(self, side: ItemSide, nodes: Iterable[Nodes]) -> Array:
         """Give each person's log marginal likelihood."""
         integrals = np.concatenate([found.log_total for found in self._weighed(side, nodes)])
         return integrals + self._free_of_eta(side)[0]
 
-    def with_gradient(self, side: ItemSide, nodes: Iterable[Nodes]) -> tuple[float, ItemSide]:
-        """Give the log marginal likelihood of all, and its gradient with the nodes held still."""
-        terms, auxiliary = self._free_of_eta(side)
+    def with_gradient(
+        self, side: ItemSide, nodes: Iterable[Nodes], persons: slice | None = None
+    ) -> tuple[float, ItemSide]:
+        """Give the log marginal likelihood, and its gradient with the nodes held still.
+
+        It is that of all, or of the `persons` to whom the nodes belong.
+        """
+        terms, auxiliary = self._free_of_eta(side, persons)
         total = terms.sum()
         beta, shift, slopes, gamma, w = (np.zeros(np.shape(x)) for x in side[:-1])
         for found in self._weighed(side, nodes):
@@ -112,6 +119,16 @@ class MarginalLikelihood:
             chosen = (below[:, :-1] < rng.random((len(below), 1)) * below[:, -1:]).sum(axis=1)
             drawn.append(found.nodes.x[np.arange(len(chosen)), :, chosen])
         return np.concatenate(drawn, dtype=float)
+
+    def resample(
+        self, side: ItemSide, nodes: Iterable[Nodes], count: int, rng: np.random.Generator
+    ) -> Array:
+        """Draw `count` of each person's nodes by their weights, as (person, draw, coordinate)."""
+        drawn = []
+        for found in self._weighed(side, nodes):
+            uniform = rng.random((len(found.weights), 2))
+            drawn.append(resampled(found.nodes.x, found.weights, rng.permutation(count), uniform))
+        return np.concatenate(drawn)
 
     def improve(
         self,

@@ -107,6 +107,30 @@ def weighted_moments(nodes: Array, weights: Array) -> tuple[Array, Array]:
     return mean, covariance
 
 
+@_compiled
+def resampled(nodes: Array, weights: Array, order: Array, uniform: Array) -> Array:
+    """Draw each person's nodes at even steps along their cumulative weights.
+
+    The draws are dealt out in a random `order`, which starts at another place for each person. Each
+    person takes two `uniform` numbers. The result is (person, draw, coordinate).
+    """
+    persons, size, count = nodes.shape
+    draws = len(order)
+    drawn = np.empty((persons, draws, size), np.float32)
+    for j in range(persons):
+        node = 0
+        below = float(weights[j, 0])
+        place = int(uniform[j, 1] * draws)
+        for k in range(draws):
+            while below < (k + uniform[j, 0]) / draws and node < count - 1:
+                node += 1
+                below += weights[j, node]
+            place = 0 if place == draws - 1 else place + 1
+            for a in range(size):
+                drawn[j, order[place], a] = nodes[j, a, node]
+    return drawn
+
+
 class Nodes(NamedTuple):
     """Some persons' nodes. A node's weight is exp(log_factor + exponent) times its volume."""
 
@@ -157,6 +181,12 @@ class Proposals:
     def nodes(self, count: int, rng: np.random.Generator) -> Iterator[Nodes]:
         """Place `count` nodes for each person, a power of two, in blocks of persons."""
         return self._blocks(count, rng.random(self.centre.shape))
+
+    def nodes_in_groups(self, count: int, size: int, rng: np.random.Generator) -> Iterator[Nodes]:
+        """Do as `nodes`, in blocks of `size` persons."""
+        shift = rng.random(self.centre.shape)
+        for first in range(0, len(shift), size):
+            yield self._block(slice(first, first + size), count, shift)
 
     def nodes_through(self, x: Array, count: int) -> Iterator[Nodes]:
         """Place nodes such that each person's first lies at their `x`.
