@@ -1,1 +1,1 @@
-"""Langevin dynamics, for exploring and for very large tables."""
+"""The approximate method: Langevin dynamics, and a quadratic of the marginal likelihood."""
