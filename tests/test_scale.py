@@ -127,6 +127,15 @@ def test_the_quadratic_gives_the_posterior_of_nuts(family, small_is_large, monke
         np.testing.assert_allclose(ours[name].std(axis=0), spread, rtol=0.2)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(("guessing", "on_marginal"), [("estimated", False), (0.2, True)])
+def test_no_quadratic_is_fitted_to_a_ridge(guessing, on_marginal, small_is_large, monkeypatch):
+    monkeypatch.setattr(approximate, "LARGE", 5000)
+    data = lp.simulate("irt3pl", n_persons=8000, n_items=12, guessing=0.2, random_seed=1).data
+    fit = Posterior(approximately(lp.irt3pl(data, guessing=guessing)))
+    assert fit.record.on_marginal == on_marginal
+
+
 def test_langevin_serves_a_large_table_that_has_no_map_to_find(small_is_large):
     simulated = lp.simulate("irt2pl", n_persons=12_000, n_items=20, random_seed=1)
     fit = Posterior(approximately(lp.lsirm2pl(simulated.data)))

@@ -29,12 +29,9 @@ _HOPELESS = 1e4  # a fall of the log density at which a trajectory is given up
 
 
 def _applies(target: ItemTarget) -> bool:
-    """Tell whether there are persons enough, and the likelihood has one peak in a point."""
+    """Tell whether there are persons enough, and their scores can be computed."""
     n_persons = len(target.design.data.persons)
     if n_persons < quadratic.GROUP * quadratic.FINE_GROUPS * target.n_shared:
-        return False
-    # Estimated floors are sampled as mean + SD x raw, which bends the likelihood's peak to a ridge.
-    if "estimated" in (target.form.guessing, target.form.ceiling):
         return False
     if target.n_shared > _MOST_PARAMETERS or target.fitted_to is not target.y:
         return False

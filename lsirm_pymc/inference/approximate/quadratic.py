@@ -120,7 +120,7 @@ class _Scoring:
     def climb(
         self, point: Array, blocks: list[PersonBlock], of_one: Array
     ) -> tuple[Quadratic, Array] | None:
-        """Climb the posterior given these blocks; None if that does not settle.
+        """Climb the posterior given these blocks; None if that leads to no one peak.
 
         Give the last quadratic, and the point to which it leads. Parameters that are only in the
         prior stay still, since an SD's joint mode may be 0.
@@ -129,6 +129,8 @@ class _Scoring:
         moves = of_one.diagonal() > 1e-12 * of_one.diagonal().max()
         self.place(point, blocks)
         here = self._quadratic(point, blocks, of_one)
+        if _is_singular(here.information[np.ix_(moves, moves)]):
+            return None
         precision = precision_at(posterior, point, here.information)[np.ix_(moves, moves)]
         sds = np.sqrt(np.linalg.inv(precision).diagonal())
         reach = 1.0
@@ -153,6 +155,15 @@ class _Scoring:
             here = there
             reach = 1.0
         return None
+
+
+def _is_singular(information: Array) -> bool:
+    """Tell whether some parameters enter the likelihood only together, as in mean + SD x raw.
+
+    The peak is then a bent ridge, which no quadratic follows.
+    """
+    scale = np.sqrt(information.diagonal())
+    return bool(np.linalg.eigvalsh(information / np.outer(scale, scale))[0] < 1e-10)
 
 
 def _with_secant(precision: Array, step: Array, fall: Array) -> Array:
