@@ -39,7 +39,7 @@ class ItemLikelihood(Likelihood):
 
     def log_density(self, y: Tensor, inputs: Inputs) -> Tensor:
         design = self.design
-        scaled_y = design.scaled(y)
+        scaled_y = design.scaled(pt.as_tensor(y))
         blocks = [
             block
             for part in design.parts
