@@ -16,6 +16,9 @@ from lsirm_pymc.core.geometry import Geometry
 
 Role = Literal["population", "nuisance", "aligned", "unit", "latent"]
 
+# The inputs of the predictor that a component can provide.
+PREDICTOR_INPUTS = ("theta", "alpha", "beta", "gamma", "z", "w", "extra")
+
 STRICTLY_JUDGED: tuple[Role, ...] = ("population", "nuisance")
 JUDGED: tuple[Role, ...] = (*STRICTLY_JUDGED, "unit")
 

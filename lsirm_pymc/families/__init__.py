@@ -1,5 +1,6 @@
 """The response families. A new one is a module and an entry in `FAMILIES`."""
 
+from lsirm_pymc.core.declarations import PREDICTOR_INPUTS
 from lsirm_pymc.families.base import Family
 from lsirm_pymc.families.binary import Binary
 from lsirm_pymc.families.categorical import Categorical
@@ -8,7 +9,6 @@ from lsirm_pymc.families.graded import Graded
 from lsirm_pymc.families.partial_credit import PartialCredit
 
 _BUILT_IN = (Binary(), Graded(), PartialCredit(), Continuous())
-_OF_THE_PREDICTOR = ("theta", "alpha", "beta", "gamma", "z", "w", "extra")
 
 FAMILIES: dict[str, Family] = {family.name: family for family in _BUILT_IN}
 
@@ -30,7 +30,7 @@ def register_family(family: Family) -> None:
         raise TypeError(f"{type(family).__name__} needs the attribute n_categories.")
     if any(family.name == other.name for other in _BUILT_IN):
         raise ValueError(f"The package has a family {family.name!r}. Choose another name.")
-    if taken := [name for name in family.parameters if name in _OF_THE_PREDICTOR]:
+    if taken := [name for name in family.parameters if name in PREDICTOR_INPUTS]:
         raise ValueError(
             f"The predictor has a parameter {taken[0]!r}. Name the family's otherwise."
         )

@@ -95,6 +95,11 @@ class Design:
             dims |= part.family.dims
         return dims
 
+    @property
+    def has_kernel_cells(self) -> bool:
+        """Whether every family in use has a kernel cell."""
+        return all(part.family.kernel for part in self.parts)
+
     def cells_of(self, item: int) -> slice:
         """Locate the cells of the item at this position."""
         return slice(self._starts[item], self._starts[item + 1])

@@ -37,8 +37,7 @@ def _applies(target: ItemTarget) -> bool:
         return False
     if target.form.ndim and not target.is_free("w"):
         return False
-    has_cells = all(part.family.kernel for part in target.design.parts)
-    return has_cells and target.normal_persons is not None
+    return target.design.has_kernel_cells and target.normal_persons is not None
 
 
 def _map_is_sharp(target: ItemTarget, root: Array) -> bool:

@@ -192,7 +192,8 @@ def fit_quadratic(
     some = scoring.enough_for(FINE_GROUPS)
     measured_at = np.full(len(start), np.inf)
     # All blocks are climbed again for as long as their peak lies where the information may differ.
-    for count in [*reversed(counts), *np.full(_MOST_REPEATS, len(blocks))]:
+    repeats = [len(blocks)] * _MOST_REPEATS
+    for count in [*reversed(counts), *repeats]:
         peak = found[1]
         if np.abs(peak - measured_at).max() > _NEAR:
             scoring.place(peak, some)

@@ -156,10 +156,10 @@ class ItemTarget(Target):
     @cached_property
     def turning(self) -> Turning:
         """What turning the map does to the model."""
+        few = None
         if len(self.design.data.persons) > _MANY_PERSONS:
             few = self.part(_MANY_PERSONS // 10, np.random.default_rng(0))
-            return turning_of(few or self, self.form.ndim)
-        return turning_of(self, self.form.ndim)
+        return turning_of(self if few is None else few, self.form.ndim)
 
     def align_runs(self, runs: Sequence[Run]) -> bool:
         if not self.form.ndim or not self.turning.variables:

@@ -89,12 +89,15 @@ def turning_of(target: Target, ndim: int) -> Turning:
     direct = [name for name in target.free_ancestors(positions) if name in with_axes]
     rotations = list(ortho_group.rvs(ndim, 3, random_state=0)) if ndim > 1 else []
 
+    attempts = [with_axes]
+    if direct != with_axes:
+        attempts.append(direct)
+
     unpinned = False
-    for names in [with_axes] if direct == with_axes else [with_axes, direct]:
+    for names in attempts:
         trial = _Trial(target, names)
         unpinned = unpinned or trial.is_symmetry(-np.eye(ndim))
-        if all(map(trial.follows, rotations)) and all(
-            map(trial.is_symmetry, _mirrors_and_swaps(ndim))
-        ):
+        positions_follow = all(trial.follows(turn) for turn in rotations)
+        if positions_follow and all(trial.is_symmetry(turn) for turn in _mirrors_and_swaps(ndim)):
             return Turning(names, unpinned, exact=all(map(trial.is_symmetry, rotations)))
     return Turning([], unpinned, exact=False)

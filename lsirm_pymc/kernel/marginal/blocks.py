@@ -1,5 +1,6 @@
 """The marginal likelihood of a large table, as a sum over blocks of persons."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -57,7 +58,7 @@ class PersonBlock:
 
     def scores(self, side: ItemSide, size: int) -> Iterator[ItemSide]:
         """Give the gradient of each whole group of `size` persons."""
-        groups = self._proposals.nodes_in_groups(_SCORING_NODES, size, self._rng)
+        groups = self._proposals.nodes(_SCORING_NODES, self._rng, at_once=size)
         for nodes in islice(groups, len(self.rows) // size):
             yield self._likelihood.with_gradient(side, [nodes], nodes.persons)[1]
 
@@ -70,7 +71,8 @@ class PersonBlock:
 def random_blocks(design: Design, rng: np.random.Generator) -> list[PersonBlock]:
     """Deal the persons into blocks, so that any few of them are a random sample."""
     n_persons = len(design.data.persons)
-    group = rng.permutation(n_persons) % -(-n_persons // BLOCK_SIZE)
+    n_blocks = math.ceil(n_persons / BLOCK_SIZE)
+    group = rng.permutation(n_persons) % n_blocks
     return [
         PersonBlock(data, np.flatnonzero(group == number), design, int(rng.integers(2**62)))
         for number, data in enumerate(design.data.split(group))

@@ -52,7 +52,7 @@ class MarginalLikelihood:
     @property
     def has_gradient(self) -> bool:
         """Whether `with_gradient` can be used, which takes a kernel cell of every family."""
-        return all(part.family.kernel for part in self.design.parts)
+        return self.design.has_kernel_cells
 
     def of(self, some: Array) -> "MarginalLikelihood":
         """Keep some of these persons."""

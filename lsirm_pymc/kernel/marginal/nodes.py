@@ -178,15 +178,11 @@ class Proposals:
         """Let more nodes spread further, where a person may have a second place."""
         return (count / FEWEST_NODES) ** (1 / (3 * self.centre.shape[1]))
 
-    def nodes(self, count: int, rng: np.random.Generator) -> Iterator[Nodes]:
-        """Place `count` nodes for each person, a power of two, in blocks of persons."""
-        return self._blocks(count, rng.random(self.centre.shape))
-
-    def nodes_in_groups(self, count: int, size: int, rng: np.random.Generator) -> Iterator[Nodes]:
-        """Do as `nodes`, in blocks of `size` persons."""
-        shift = rng.random(self.centre.shape)
-        for first in range(0, len(shift), size):
-            yield self._block(slice(first, first + size), count, shift)
+    def nodes(
+        self, count: int, rng: np.random.Generator, at_once: int | None = None
+    ) -> Iterator[Nodes]:
+        """Place `count` nodes for each person, a power of two, in blocks of `at_once` persons."""
+        return self._blocks(count, rng.random(self.centre.shape), at_once)
 
     def nodes_through(self, x: Array, count: int) -> Iterator[Nodes]:
         """Place nodes such that each person's first lies at their `x`.
@@ -199,8 +195,8 @@ class Proposals:
         v = np.sign(t) * np.sqrt(2 * square / (square + np.sqrt(square**2 + 4)))
         return self._blocks(count, (v + 1) / 2)
 
-    def _blocks(self, count: int, shift: Array) -> Iterator[Nodes]:
-        step = max(1, _NODES_AT_ONCE // count)
+    def _blocks(self, count: int, shift: Array, at_once: int | None = None) -> Iterator[Nodes]:
+        step = at_once or max(1, _NODES_AT_ONCE // count)
         for first in range(0, len(shift), step):
             yield self._block(slice(first, first + step), count, shift)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.core.arrays import Tensor
+from lsirm_pymc.core.declarations import PREDICTOR_INPUTS
 from lsirm_pymc.core.priors import Priors, resolve_priors
 from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
@@ -43,7 +44,6 @@ JEON_2021 = Source(
     "item-respondent interactions: A latent space item response model with interaction map. "
     "Psychometrika, 86, 378-403.",
 )
-_PROVIDED = ("theta", "alpha", "beta", "gamma", "z", "w", "extra")
 
 
 class ModelOptions(TypedDict):
@@ -84,7 +84,7 @@ class ItemModel:
             if not isinstance(component, Component):
                 raise TypeError(f"{component!r} is not an instance of a Component.")
         counts = Counter(self.provided)
-        wrong = [name for name in counts if name not in _PROVIDED]
+        wrong = [name for name in counts if name not in PREDICTOR_INPUTS]
         wrong += [name for name in counts if counts[name] > 1 and name != "extra"]
         wrong += [name for name in ("theta", "beta") if name not in counts]
         if len({counts[name] for name in Map.provides}) > 1:
