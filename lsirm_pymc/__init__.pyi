@@ -55,7 +55,7 @@ from .plots.parameters import plot_persons as plot_persons
 from .plots.parameters import plot_thresholds as plot_thresholds
 from .reports.page import report as report
 from .results.alignment import align as align
-from .results.items.posterior import person_draws as person_draws
+from .results.items.redrawing import person_draws as person_draws
 from .results.networks.joint import response_part as response_part
 from .stats.checks.gof import gof as gof
 from .stats.checks.items import GoodnessOfFit as GoodnessOfFit

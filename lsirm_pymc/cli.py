@@ -45,6 +45,7 @@ _FITTING = (
     "priors",
     "traits",
     "formula",
+    "trait_shape",
     "method",
     "backend",
     "draws",
@@ -120,7 +121,12 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     )
     add("--traits", type=_one_or_many, help="a column that describes items, or q1=A,q2=A,q3=B,...")
     add("--formula", help="effects of columns on persons and items: 'age + (1 | school)'")
-    add("--method", choices=("nuts", "approximate"), help="approximate is for very large tables")
+    add("--trait-shape", choices=("normal", "estimated"), help="estimated allows a skewed trait")
+    add(
+        "--method",
+        choices=("auto", "nuts", "approximate"),
+        help="auto (default) takes approximate for a large table",
+    )
     add("--backend", choices=("numba", "jax"), help="jax is for a GPU")
     add("--draws", type=int, help="for each chain (default: until converged)")
     add("--tune", type=int, help="warm-up iterations (default: 300)")
@@ -179,6 +185,11 @@ def _parser() -> argparse.ArgumentParser:
         reading.add_argument("file", type=Path, help="CSV, TSV, xlsx, SPSS, Stata or Parquet")
         if name == "fit":
             _add_fitting(reading)
+            reading.add_argument(
+                "--scheduler",
+                metavar="ADDRESS",
+                help="of a Dask cluster for a large table; its workers then read Parquet in parts",
+            )
         _add_reading(reading)
     _add_fitting(
         command("example", _example, "analyse a simulated test with three known clusters of items")
@@ -198,24 +209,26 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def _read(arguments: argparse.Namespace) -> "Responses":
+def _read(arguments: argparse.Namespace, in_parts: bool = False) -> "Responses":
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lp.DataWarning)  # the printed summary holds every one
-        data = lp.read_responses(arguments.file, **_given(arguments, _READING))
+        data = lp.read_responses(arguments.file, in_parts=in_parts, **_given(arguments, _READING))
     print(data, end="\n\n", flush=True)
     return data
 
 
 def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path]) -> None:
     from lsirm_pymc.stats.compare.findings import findings
+    from lsirm_pymc.workflows.analyse import method_for
     from lsirm_pymc.workflows.folder import files_of, write_results
     from lsirm_pymc.workflows.replacing import UNFINISHED, prepare
 
     out = arguments.out
-    options = _given(arguments, _FITTING)
+    options = _given(arguments, (*_FITTING, "scheduler"))
+    print("Method: {}, {}.".format(*method_for(data, arguments.method)), end="\n\n", flush=True)
     prepare(out, files_of(data, arguments.model, arguments.family), inputs)
     unfinished = out / UNFINISHED
     if any(unfinished.glob("*-*.nc")):
@@ -233,9 +246,14 @@ def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path
 
 
 def _fit(arguments: argparse.Namespace) -> None:
+    from lsirm_pymc.data.files import is_parquet
+
     given = _given(arguments, ("file", "person_info", "item_info", "key")).values()
     paths = [Path(x).expanduser() for x in given if isinstance(x, str | Path)]
-    _analyse(_read(arguments), arguments, [path for path in paths if os.path.isfile(path)])
+    in_parts = arguments.scheduler is not None and is_parquet(arguments.file)
+    _analyse(
+        _read(arguments, in_parts), arguments, [path for path in paths if os.path.isfile(path)]
+    )
 
 
 def _example(arguments: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -38,20 +38,28 @@ def _numbered[R](function: Callable[..., R], number: int, task: Task) -> tuple[i
     return number, function(*task)
 
 
-def _on_cluster[R](
-    function: Callable[..., R], tasks: Iterator[Task], scheduler: Scheduler, if_lost: R | None
-) -> Iterator[tuple[int, R]]:
+@contextmanager
+def client_of(scheduler: Scheduler) -> Iterator["Client"]:
+    """Connect to a Dask cluster, unless `scheduler` is a client already."""
     try:
-        from distributed import Client, Future, KilledWorker, as_completed
+        from distributed import Client
     except ImportError as error:
         raise ImportError(
             'scheduler= needs Dask. In a clone of lsirm_pymc, run: pip install ".[dask]"'
         ) from error
-    with ExitStack() as stack:
-        if isinstance(scheduler, Client):
-            client = scheduler
-        else:
-            client = stack.enter_context(Client(scheduler, set_as_default=False))
+    if isinstance(scheduler, Client):
+        yield scheduler
+    else:
+        with Client(scheduler, set_as_default=False) as client:
+            yield client
+
+
+def _on_cluster[R](
+    function: Callable[..., R], tasks: Iterator[Task], scheduler: Scheduler, if_lost: R | None
+) -> Iterator[tuple[int, R]]:
+    with client_of(scheduler) as client:
+        from distributed import Future, KilledWorker, as_completed
+
         waiting = enumerate(tasks)
         running = as_completed(loop=client.loop)
         numbers: dict[Future, int] = {}

@@ -22,7 +22,6 @@ import lsirm_pymc as lp
 from lsirm_pymc.inference.approximate import sampler as approximate
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
-from lsirm_pymc.kernel.marginal import blocks
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 

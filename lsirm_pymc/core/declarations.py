@@ -42,11 +42,15 @@ class Symmetry(Protocol):
 
 @dataclass
 class Declarations:
-    """All that was declared in one model."""
+    """All that was declared in one model.
+
+    `standardised` has the vectors that enter only as mean + SD x vector, with those two scalars.
+    """
 
     roles: dict[str, Role] = field(default_factory=dict)
     scales: dict[str, str] = field(default_factory=dict)
     hierarchies: dict[str, Hierarchy] = field(default_factory=dict)
+    standardised: dict[str, Hierarchy] = field(default_factory=dict)
     priors: list[str] = field(default_factory=list)
     equations: list[str] = field(default_factory=list)
     symmetries: list[Symmetry] = field(default_factory=list)

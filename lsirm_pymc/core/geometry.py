@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import hyp1f1
 
 from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.arrays import Tensor
@@ -11,10 +12,19 @@ from lsirm_pymc.core.arrays import Tensor
 MOST_PAIRS = 2000
 
 
+def _mean_radius(ndim: int) -> float:
+    return math.sqrt(2) * math.exp(math.lgamma((ndim + 1) / 2) - math.lgamma(ndim / 2))
+
+
+def expected_distance(w: Array) -> Array:
+    """Give each item's mean distance from standard normal persons, a noncentral chi's mean."""
+    ndim = w.shape[-1]
+    return _mean_radius(ndim) * hyp1f1(-0.5, ndim / 2, -(w**2).sum(axis=-1) / 2)
+
+
 def mean_distance[T: Tensor](w: T, ndim: int) -> T:
-    """Approximate each item's mean distance from standard normal persons."""
-    mean_radius = math.sqrt(2) * math.exp(math.lgamma((ndim + 1) / 2) - math.lgamma(ndim / 2))
-    return (mean_radius**2 + (w**2).sum(axis=-1)) ** 0.5
+    """Approximate `expected_distance`, in a way that a graph can hold."""
+    return (_mean_radius(ndim) ** 2 + (w**2).sum(axis=-1)) ** 0.5
 
 
 def some_pairs(count: int) -> tuple[Array, Array]:

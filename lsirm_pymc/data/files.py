@@ -1,7 +1,7 @@
 """From a file of any kind to a table with column names."""
 
 import csv
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -16,6 +16,7 @@ from lsirm_pymc.data.delimited import text_grid
 from lsirm_pymc.data.header import find_header, lacks_header
 from lsirm_pymc.data.ids import has_ids_first
 from lsirm_pymc.data.limits import check_memory, check_shape, check_size
+from lsirm_pymc.data.parts import FilePart, sample_and_parts
 from lsirm_pymc.data.workbook import sheet_grid
 from lsirm_pymc.errors import DataError
 
@@ -33,12 +34,13 @@ _DAMAGE = (ValueError, OSError, EOFError, LookupError, BadZipFile, ParseError, Z
 
 
 @contextmanager
-def _reading(given: FilePath) -> Iterator[Path]:
+def _reading(given: FilePath, whole: bool = True) -> Iterator[Path]:
     """Check that a file can be read, and tell of any damage in it as a `DataError`."""
     path = Path(given).expanduser()
     if not path.is_file():
         raise DataError(f"There is no file {str(path)!r}. Check the name and the folder.")
-    check_size("bytes in a file", path.stat().st_size)
+    if whole:
+        check_size("bytes in a file", path.stat().st_size)
     if path.suffix.lower() in _NOT_READ:
         raise DataError(
             f"{path.suffix} files are not read. Save the table as CSV, xlsx, sav, dta or Parquet."
@@ -81,6 +83,21 @@ def _parquet(path: Path, long: bool) -> pd.DataFrame:
     meta = read_metadata(path)
     _check_stored(meta.num_rows, meta.schema.names, long)
     return pd.read_parquet(path)
+
+
+def is_parquet(path: FilePath) -> bool:
+    """Tell whether a file is named as a Parquet file."""
+    return Path(path).suffix.lower() in _PARQUET
+
+
+def parquet_in_parts(
+    path: FilePath, options: Mapping[str, object]
+) -> tuple[pd.DataFrame, tuple[FilePart, ...], int]:
+    """Do as `sample_and_parts`, and tell of any damage."""
+    if not is_parquet(path):
+        raise DataError(f"Only Parquet is read in parts, and not {Path(path).name}. Save it so.")
+    with _reading(path, whole=False) as path:
+        return sample_and_parts(path, options)
 
 
 def has_names(path: FilePath) -> bool:

@@ -15,6 +15,7 @@ from lsirm_pymc.data import keys
 from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.files import read_table
 from lsirm_pymc.data.ids import as_text, is_positional
+from lsirm_pymc.data.parts import FilePart
 from lsirm_pymc.data.record import scoring_of
 from lsirm_pymc.data.responses import SCORED, AnswerTable, Responses
 from lsirm_pymc.data.scoring import Scoring, as_list
@@ -305,3 +306,12 @@ def matched(
     return Responses(
         parts.persons, known.items, person, item, value, scales, parts.person_info, known.item_info
     )
+
+
+def matched_part(part: FilePart, sample: Responses, categorical: Array) -> Responses:
+    """Read a part of a file as its `sample` was read."""
+    try:
+        return matched(part.read(), sample, categorical, items=list(sample.items), **part.options)
+    except DataError as error:
+        error.add_note(f"That is in {part.path.name}, from row {part.first + 1:,} on.")
+        raise

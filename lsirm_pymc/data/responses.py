@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,9 +11,32 @@ import numpy as np
 import pandas as pd
 
 from lsirm_pymc.core.aliases import Cell, ReadingOptions
+from lsirm_pymc.data.limits import LIMITS
+from lsirm_pymc.data.parts import FilePart
 from lsirm_pymc.errors import listing
 
 SCORED = "lsirm_scored"  # the key of `DataFrame.attrs` under which a table keeps `recoded`
+
+
+def _or_its_ends(levels: np.ndarray) -> np.ndarray:
+    """Keep only the ends of values that are too many to be categories."""
+    return levels if len(levels) <= LIMITS["categories in an item"] else levels[[0, -1]]
+
+
+def cells_among(
+    answering: np.ndarray, wanted: np.ndarray, n_persons: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the persons who are both `answering` and `wanted`, by their places in either list.
+
+    Both hold increasing positions among `n_persons`.
+    """
+    if len(answering) == n_persons:
+        return wanted, np.arange(len(wanted))
+    if len(answering) < len(wanted):
+        return cells_among(wanted, answering, n_persons)[::-1]
+    place = np.searchsorted(answering, wanted.astype(answering.dtype))
+    found = np.flatnonzero(answering[np.minimum(place, len(answering) - 1)] == wanted)
+    return place[found], found
 
 
 @dataclass(frozen=True)
@@ -67,6 +90,8 @@ class Responses:
         item has the number from which its answers were subtracted.
     reading : dict
         The options with which the table was read, which `score` applies to new answers.
+    parts : tuple
+        If the table was read `in_parts`, where its rows lie. The rest then holds only a sample.
     """
 
     persons: pd.Index
@@ -83,6 +108,7 @@ class Responses:
     simulated: bool = False
     recoded: dict[str, dict[str, float]] = field(default_factory=dict)
     reading: ReadingOptions = field(default_factory=dict)
+    parts: tuple[FilePart, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,7 +127,7 @@ class Responses:
 
     @cached_property
     def _starts(self) -> np.ndarray:
-        return np.searchsorted(self.item, np.arange(len(self.items) + 1))
+        return np.searchsorted(self.item, np.arange(len(self.items) + 1, dtype=self.item.dtype))
 
     def cells_of(self, item: int) -> slice:
         """Locate the cells of the item at this position."""
@@ -152,6 +178,31 @@ class Responses:
         )
         return pd.Series(notes, self.persons, name="note")
 
+    @cached_property
+    def n_answers(self) -> np.ndarray:
+        """The number of each person's answers."""
+        return self._by_person(None).astype(int)
+
+    def answering(self, items: Iterable[int]) -> np.ndarray:
+        """Give the positions of the persons who answered any of these items."""
+        answered = np.zeros(len(self.persons), bool)
+        for item in items:
+            answered[self.person[self.cells_of(item)]] = True
+        return np.flatnonzero(answered)
+
+    def _by_person(self, weights: np.ndarray | None) -> np.ndarray:
+        """Sum over each person's cells, item by item, since `np.bincount` would copy all."""
+        total = np.zeros(len(self.persons))
+        for cells in map(self.cells_of, range(len(self.items))):
+            total[self.person[cells]] += 1 if weights is None else weights[cells]
+        return total
+
+    def tallies(self, known: Responses) -> pd.DataFrame:
+        """Give each person's ``sum_score``, ``n`` and ``note``, by the `known` answers' ranges."""
+        sums = np.where(self.n_answers, self._by_person(self.value), np.nan)
+        columns = {"sum_score": sums, "n": self.n_answers, "note": self.person_notes_given(known)}
+        return pd.DataFrame(columns, self.persons)
+
     def to_array(self) -> np.ndarray:
         """Return persons by items as numbers (text answers as ranks), NaN where missing."""
         table = np.full(self.shape, np.nan)
@@ -185,34 +236,39 @@ class Responses:
 
     def of_persons(self, rows: np.ndarray) -> Responses:
         """Return the persons at these increasing positions, with every item's categories."""
-        is_wanted = np.zeros(len(self.persons), bool)
-        is_wanted[rows] = True
-        return self._part(rows, np.flatnonzero(is_wanted[self.person]))
-
-    def split(self, group: np.ndarray) -> Iterator[Responses]:
-        """Do as `of_persons` for each group in turn, given each person's group, from 0."""
-        of_cell = group.astype(np.min_scalar_type(group.max()))[self.person]
-        ends = np.cumsum(np.bincount(of_cell, minlength=group.max() + 1))
-        by_group = np.split(np.argsort(of_cell, kind="stable"), ends[:-1])
-        for number, cells in enumerate(by_group):
-            yield self._part(np.flatnonzero(group == number), cells)
-
-    def _part(self, rows: np.ndarray, cells: np.ndarray) -> Responses:
-        place = np.full(len(self.persons), -1, "int32")
-        place[rows] = np.arange(len(rows))
+        cells = []
+        owners = []
+        for item in range(len(self.items)):
+            of_item = self.cells_of(item)
+            found, owner = cells_among(self.person[of_item], rows, len(self.persons))
+            cells.append(of_item.start + found)
+            owners.append(owner)
+        chosen = np.concatenate(cells)
         scales = tuple(
-            scale if scale.family == "continuous" else replace(scale, levels=tuple(levels.tolist()))
+            replace(scale, levels=tuple(_or_its_ends(levels).tolist()))
             for scale, levels in zip(self.scales, self.levels, strict=True)
         )
         return replace(
             self,
             persons=self.persons[rows],
-            person=place[self.person[cells]],
-            item=self.item[cells],
-            value=self.value[cells],
+            person=np.concatenate(owners, dtype="int32"),
+            item=self.item[chosen],
+            value=self.value[chosen],
             scales=scales,
             person_info=self.person_info.iloc[rows],
+            parts=(),
         )
+
+    def sample(self, n_persons: int, rng: np.random.Generator) -> Responses:
+        """Return at most so many random persons, in their order."""
+        return self.of_persons(np.sort(rng.permutation(len(self.persons))[:n_persons]))
+
+    def outline(self) -> Responses:
+        """Return the same persons and items, with one cell for each distinct answer."""
+        answers = (self.value[self.cells_of(i)] for i in range(len(self.items)))
+        values = [_or_its_ends(np.unique(of_item)) for of_item in answers]
+        item = np.repeat(np.arange(len(values)), list(map(len, values)))
+        return replace(self, person=0 * item, item=item, value=np.concatenate(values), parts=())
 
     def describe(self) -> list[str]:
         """Tell what was read, one fact to a line."""

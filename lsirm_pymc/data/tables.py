@@ -14,7 +14,7 @@ from lsirm_pymc.data.answers import show, token
 from lsirm_pymc.data.checks import with_notes
 from lsirm_pymc.data.codes import find_codes, refuse_codes, without_codes
 from lsirm_pymc.data.family_rule import ends, read_families
-from lsirm_pymc.data.files import COLUMN_TEXT, READING_NOTES, read_table
+from lsirm_pymc.data.files import COLUMN_TEXT, READING_NOTES, parquet_in_parts, read_table
 from lsirm_pymc.data.ids import case_notes
 from lsirm_pymc.data.joins import joined, with_gaps
 from lsirm_pymc.data.keys import KeyFile
@@ -226,12 +226,31 @@ def missing_words(missing: Values) -> set[Cell]:
     return {token(value) for values in lists for value in as_list(values)}
 
 
+def _in_parts(path: FilePath, options: dict[str, Any]) -> Responses:
+    """Read a sample of a Parquet file's rows, and note where all of them lie."""
+    if unfit := [name for name in ("long", "exclude") if options.get(name) is not None]:
+        raise DataError(f"A table in parts cannot be read with {unfit[0]}=. Read it whole.")
+    given = {name: options[name] for name in ("person_info", "levels") if name in options}
+    table, parts, n_rows = parquet_in_parts(path, given)
+    data = responses(table, **options)
+    if len(table) == n_rows:
+        return data
+    if data.reading["long"]:
+        raise DataError("A table in parts needs a row for each person, and this one is long.")
+    note = (
+        f"These {len(data.persons):,} persons are a random sample of the file's {n_rows:,}. An "
+        "approximate fit reads all, and everything else only these."
+    )
+    return replace(data, parts=parts, notes=(note, *data.notes))
+
+
 def read_responses(
     path: FilePath,
     *,
     encoding: str | None = None,
     sheet: str | None = None,
     header: bool | None = None,
+    in_parts: bool = False,
     **options: Any,
 ) -> Responses:
     """Read `Responses` from a file.
@@ -247,6 +266,10 @@ def read_responses(
     header : bool, optional
         Whether the table starts with column names. By default it must, and is refused if its first
         row looks like answers. Without names the columns are ``item1``, ``item2`` and so on.
+    in_parts : bool
+        For a Parquet file with a row for each person, that is too large to hold. The result has a
+        random 100,000 of the persons. ``fit(model, method="approximate")`` uses all, and reads the
+        others part by part, on the workers if there is a ``scheduler=``.
     **options
         As for `responses`.
 
@@ -259,6 +282,8 @@ def read_responses(
     DataError
         If the file cannot be read without guessing.
     """
+    if in_parts:
+        return _in_parts(path, options)
     missing = missing_words(options.get("missing", ()))
     long = options.get("long") is not None
     return responses(read_table(path, encoding, sheet, header, missing, long), **options)

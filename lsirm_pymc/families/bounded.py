@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.arrays import Functions, Inputs, Tensor, shared
-from lsirm_pymc.core.declarations import declare, declare_prior
+from lsirm_pymc.core.declarations import Hierarchy, declarations, declare, declare_prior
 from lsirm_pymc.core.priors import Pair, Priors
 from lsirm_pymc.core.scales import hierarchy_text
 from lsirm_pymc.core.truth import Truth
@@ -70,6 +70,7 @@ def _add_asymptote(
     mean = declare(pm.Normal(f"{name}_mean", *mean_prior), "population", scale=scale)
     sd = declare(pm.HalfNormal(f"{name}_sd", sd_prior), "population", scale=scale)
     standard = declare(pm.Normal(f"{name}_raw", dims="item"), "latent")
+    declarations().standardised[f"{name}_raw"] = Hierarchy(f"{name}_mean", f"{name}_sd")
     return pt.sigmoid(mean + sd * standard)
 
 

@@ -9,6 +9,9 @@ import xarray as xr
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.target import Target, Variables
 from lsirm_pymc.inference.evidence.curve import Curve
+from lsirm_pymc.inference.evidence.peak import Peak
+from lsirm_pymc.inference.sampled import Sampled
+from lsirm_pymc.results.items.summaries import write_summaries
 from lsirm_pymc.results.layout import coordinate, persons_group, stats_group
 from lsirm_pymc.results.run import Run
 
@@ -46,7 +49,7 @@ def _draws(target: Target, run: Run, group: str, most_persons: int = 0) -> dict[
     thinned to `most_persons` draws.
     """
     variables = target.stored
-    if not (run.split or most_persons):
+    if not (run.split or run.integrated or most_persons):
         return {group: _dataset(target, run.draws, variables)}
     of_persons = {
         name: variable
@@ -54,6 +57,8 @@ def _draws(target: Target, run: Run, group: str, most_persons: int = 0) -> dict[
         if "person" in target.dims_of(name) or target.needs_thinned(variable)
     }
     others = {name: variable for name, variable in variables.items() if name not in of_persons}
+    if run.integrated:
+        return {group: _dataset(target, run.draws, others)}
     step = -(-run.with_persons.shape[1] // most_persons) if most_persons else 1
     thinned = run.with_persons[:, ::step]
     return {
@@ -134,12 +139,31 @@ def mixed_groups(
     return groups
 
 
-def curve_group(curve: Curve) -> xr.Dataset:
-    """Store the grid from which `evidence` rebuilds the curve."""
-    arrays = {"slope": ("grid", curve.slope), "slope_mcse": ("grid", curve.error)}
-    if curve.level:
-        arrays["level"] = ("level_part", np.array(curve.level))
-    return xr.Dataset(arrays, {"grid": curve.gamma})
+def curve_group(curve: Curve | Peak, rivals: Mapping[str, float]) -> xr.Dataset:
+    """Store what `evidence` rebuilds the curve from, and the gains of the map's rivals."""
+    if isinstance(curve, Peak):
+        group = xr.Dataset(
+            {"peak": ("peak_part", [curve.mean, curve.sd, curve.level, curve.error])}
+        )
+    else:
+        slopes = {"slope": ("grid", curve.slope), "slope_mcse": ("grid", curve.error)}
+        group = xr.Dataset(slopes, {"grid": curve.gamma})
+        if curve.level:
+            group["level"] = ("level_part", np.array(curve.level))
+    if rivals:
+        group["rival_gain"] = xr.DataArray(
+            list(rivals.values()), {"rival": coordinate(list(rivals))}
+        )
+    return group
+
+
+def summary_group(target: Target, sampled: Sampled) -> xr.Dataset:
+    """Store the persons' summaries, turned as their aligned runs were."""
+    by_mode = sampled.persons
+    if "w" in target.inputs:
+        means = (target.view(run.draws, "w").mean(axis=(0, 1)) for run in sampled.runs.values())
+        by_mode = [persons.turned_to(w) for persons, w in zip(by_mode, means, strict=False)]
+    return write_summaries(by_mode, sampled.everyone)
 
 
 def observed_group(target: Target) -> xr.Dataset:

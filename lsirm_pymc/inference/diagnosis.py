@@ -18,7 +18,7 @@ from lsirm_pymc.results.saved import saved_description, saved_record
 
 type Groups = Mapping[str, xr.Dataset | xr.DataTree]
 
-APPROXIMATE = "The posterior is approximate: its intervals are a guide, and no more."
+APPROXIMATE = "The posterior is approximate."
 _MORE = {
     "draws": "Fit again with more draws, or leave draws= unset to sample until this passes.",
     "max_time": "Sampling stopped at max_time. Fit again with more time.",
@@ -52,6 +52,8 @@ class Diagnosis:
         Whether the posterior is approximate; a looser rule then applies.
     search : str
         What the search for modes found, if one was made.
+    accuracy : str
+        What the check of an approximation found, if one was made.
     """
 
     ok: bool
@@ -64,6 +66,7 @@ class Diagnosis:
     advice: tuple[str, ...]
     approximate: bool = False
     search: str = ""
+    accuracy: str = ""
 
     def __repr__(self) -> str:
         figures = (
@@ -72,7 +75,7 @@ class Diagnosis:
         )
         lines = [f"{'Converged' if self.ok else 'Not converged'}: {figures}."]
         if self.approximate:
-            lines.append(APPROXIMATE)
+            lines.append(f"{APPROXIMATE} {self.accuracy}".rstrip())
         lines += [f"- {problem[0].upper()}{problem[1:]}." for problem in self.problems]
         if self.search:
             lines.append(self.search)
@@ -188,6 +191,7 @@ def judge(
         advice=tuple(advice),
         approximate=record.approximate,
         search=_search_text(search) if search else "",
+        accuracy=record.accuracy.sentence if record.accuracy else "",
     )
 
 
@@ -198,7 +202,7 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     parameters and of up to 2,000 item distances have R-hat <= 1.02, at most 0.5% of the draws
     diverged, and the search for modes ran its course. Each weighed mode, and each side of a
     spike-and-slab fit, is judged apart; chains that part into modes of unknown weight fail.
-    Of an approximate fit it asks only 1.15, 20 and 1.3.
+    Of an approximate fit it asks only 1.05, 100 and 1.1.
 
     Parameters
     ----------

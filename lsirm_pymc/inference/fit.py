@@ -20,11 +20,12 @@ from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.diagnosis import Diagnosis, judge
 from lsirm_pymc.inference.mcmc.settings import InitialValues, Settings
-from lsirm_pymc.inference.mcmc.store import capacity
 from lsirm_pymc.inference.routes import sample_target
 from lsirm_pymc.results.convergence import RULES
+from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.record import SamplingRecord
 from lsirm_pymc.results.saved import as_fit
+from lsirm_pymc.workers import Scheduler
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n}/{total} iterations [{elapsed}]"
 
@@ -51,7 +52,9 @@ def fit_target(
         groups = assemble.groups_of(target, runs[0])
         aligned |= target.align_groups(groups, runs[0])
     if sampled.curve:
-        groups["evidence"] = assemble.curve_group(sampled.curve)
+        groups["evidence"] = assemble.curve_group(sampled.curve, sampled.rivals)
+    if sampled.persons:
+        groups[summaries.GROUP] = assemble.summary_group(target, sampled)
 
     early_stops = [run.stopped for run in runs if run.stopped != "converged"]
     record = SamplingRecord(
@@ -68,7 +71,7 @@ def fit_target(
         aligned=aligned,
         restarts=[restart for run in runs for restart in run.restarts],
         search=sampled.search,
-        on_marginal=sampled.on_marginal,
+        accuracy=sampled.accuracy,
         versions={name: version(name) for name in ("lsirm_pymc", "pymc", "nutpie", "arviz")},
     )
     description = target.description
@@ -123,6 +126,7 @@ def fit(
     target_accept: float = 0.8,
     initvals: InitialValues = None,
     backend: str = "numba",
+    scheduler: Scheduler = None,
 ) -> xr.DataTree:
     """Sample a model, by default with NUTS on the fused likelihood; align and diagnose it.
 
@@ -135,16 +139,16 @@ def fit(
         From a factory in `zoo`, or written by hand with `ItemResponse`. What was added to it, or
         changed with `pm.do`, counts.
     method : {"nuts", "approximate"}
-        ``"approximate"`` is for large tables. With many persons it integrates them out and takes
-        the log likelihood as quadratic; otherwise it runs short Langevin chains. The result is
-        marked, and gives no evidence, comparison or tail probability.
+        ``"approximate"`` is for large tables. With many persons it integrates them out, samples the
+        items on a checked approximation of that likelihood, and keeps each person's mean and
+        covariance in place of draws. Otherwise it runs Langevin chains. The result is marked.
     draws : int, optional
         Draws for each chain. By default sampling goes on until `diagnose` passes, for at most
         16,000 iterations a chain, thinned to at most 2,000 draws a chain and about 600 MB.
     tune : int, optional
         Warm-up iterations for each chain; 300 by default, and 60 if approximate.
     chains : int, optional
-        4 by default; 2 for an approximate fit of over 100,000 parameters.
+        4 by default.
     cores : int, optional
         Chains that run at once; by default as many as there are cores. Draws do not depend on it.
     max_time : float, optional
@@ -159,6 +163,9 @@ def fit(
         Starting values of free variables. Where modes are searched for, they join its starts.
     backend : {"numba", "jax"}
         ``"jax"`` computes gradients from the model's plain graph, on a GPU if JAX has one.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster over which an approximate fit spreads its blocks of persons. The result is
+        the same as without it.
 
     Returns
     -------
@@ -190,22 +197,15 @@ def fit(
         raise ValueError(f"max_time={max_time!r} must be a positive number of seconds.")
     deadline = np.inf if max_time is None else time.monotonic() + max_time
     target = target_of(model, backend=backend)
-    if method == "approximate":
-        if target.spike_slab:
-            raise ValueError(
-                "An approximate fit cannot weigh spike against slab. Build the model with "
-                "gamma='lognormal', or use method='nuts'."
-            )
-        tune = approximate.TUNE if tune is None else tune
-        chains = 2 if chains is None and target.size > approximate.LARGE else chains
+    if method == "approximate" and tune is None:
+        tune = approximate.TUNE
     settings, seed = make_settings(
         random_seed, cores, draws=draws, tune=tune, chains=chains, target_accept=target_accept
     )
-    settings = replace(settings, method=method, deadline=deadline, initvals=initvals)
-    capacity(target, settings)
+    settings = replace(
+        settings, method=method, deadline=deadline, initvals=initvals, scheduler=scheduler
+    )
     with progress(progressbar) as bar:
-        if method == "nuts":
-            _ = target.density  # under the bar's first label, "Compiling"
         idata, diagnosis = fit_target(target, replace(settings, bar=bar), seed)
     if not diagnosis.ok:
         warn(str(diagnosis), FitWarning)

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.inference.mcmc.settings import InitialValues
+from lsirm_pymc.workers import Scheduler
 
 
 class Sampling(TypedDict, total=False):
@@ -24,6 +25,7 @@ class FitOptions(Sampling, total=False):
     progressbar: bool
     initvals: InitialValues
     backend: str
+    scheduler: Scheduler
 
 
 class TimedFitOptions(FitOptions, total=False):

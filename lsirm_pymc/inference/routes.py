@@ -1,18 +1,20 @@
 """Which runs a model needs: one, one for each mode, or those and one for the spike."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
 
-from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.inference.approximate import sampler as approximate
-from lsirm_pymc.inference.approximate.on_marginal import sample_on_marginal
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.errors import FitWarning, warn
+from lsirm_pymc.inference.approximate.sampler import ApproximateSampler
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.evidence.curve import Curve, priors_cross
 from lsirm_pymc.inference.evidence.level import levelled
 from lsirm_pymc.inference.evidence.path import trace_curve
+from lsirm_pymc.inference.marginal.route import obstacle, sample_on_marginal
+from lsirm_pymc.inference.mcmc.arrangements import Fitness
 from lsirm_pymc.inference.mcmc.coordinates import ABOVE, BELOW, Limit
 from lsirm_pymc.inference.mcmc.fitness import fitness_of
 from lsirm_pymc.inference.mcmc.run import sample
@@ -22,28 +24,29 @@ from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.search import Findings, search
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.modes.weigh import Modes, approximate_modes, sample_modes
+from lsirm_pymc.inference.sampled import Sampled
 from lsirm_pymc.results.record import Search
 from lsirm_pymc.results.run import Run
 
 _NEGLIGIBLE_SPIKE = 1e-4  # posterior mass that would not earn one draw
 _SEARCH_SHARE = 0.3  # of the time, if that is limited
+_MODE_SAMPLERS = {"nuts": sample_modes, "approximate": approximate_modes}
 _CLEAR = 4.0  # SDs of log gamma between a clear map and the spike
-
-
-@dataclass(frozen=True, eq=False)
-class Sampled:
-    """Runs by the name of their group, their weights, and the record of any search for modes."""
-
-    runs: dict[str, Run]
-    weights: list[float] = field(default_factory=lambda: [1.0])
-    search: Search | None = None
-    curve: Curve | None = None
-    on_marginal: bool = False
 
 
 def slab_of(target: ItemTarget) -> Limit:
     """Give the limit that keeps gamma where the slab's prior outweighs the spike's."""
     return Limit(target.slices["gamma"].start, ABOVE, priors_cross(target.form.priors))
+
+
+def _one_run(
+    target: Target, settings: Settings, limit: Limit | None, fitness: Fitness | None
+) -> Run:
+    if settings.method == "nuts":
+        return sample(target, settings, limit, fitness)
+    with ApproximateSampler(target, settings, limit) as sampler:
+        sampler.fitness = fitness
+        return sampler.run()
 
 
 def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
@@ -74,7 +77,7 @@ def _with_spike(
         runs = {"posterior" if name == "slab" else name: run for name, run in slab.runs.items()}
         return replace(slab, runs=runs, curve=curve)
     below = Limit(target.slices["gamma"].start, BELOW, cut)
-    runs = slab.runs | {"spike": sample(target, settings, below, fitness=None)}
+    runs = slab.runs | {"spike": _one_run(target, settings, below, None)}
     weight = curve.weight_above(cut)
     weights = [weight * share for share in slab.weights] + [1 - weight]
     return Sampled(runs, weights, slab.search, curve)
@@ -96,7 +99,7 @@ def _spike_and_slab(target: ItemTarget, settings: Settings) -> Sampled:
     limit = replace(slab_side, value=cut)
     candidates = [x for x in findings.candidates if limit.allows(x.points).mean() > 0.5]
     share = 1.0 if _spike_is_negligible(curve, cut) else 0.5
-    modes = sample_modes(explorer, candidates, limit, settings.with_share(share))
+    modes = _MODE_SAMPLERS[settings.method](explorer, candidates, limit, settings.with_share(share))
     if clear:
         curve = levelled(curve, cut, modes, target, settings)
     return _with_spike(_weighed(findings, modes, "slab"), curve, cut, target, settings)
@@ -105,74 +108,44 @@ def _spike_and_slab(target: ItemTarget, settings: Settings) -> Sampled:
 def _unweighed(target: Target, settings: Settings) -> Sampled:
     """Sample a model with no map, or one whose marginal likelihood is out of reach."""
     if not (isinstance(target, ItemTarget) and target.spike_slab):
-        return Sampled({"posterior": sample(target, settings, None, fitness_of(target))})
+        return Sampled({"posterior": _one_run(target, settings, None, fitness_of(target))})
     curve = trace_curve(target, settings)
     limit = Limit(target.slices["gamma"].start, ABOVE, curve.cut())
     share = 1.0 if _spike_is_negligible(curve, limit.value) else 0.5
-    slab = sample(target, settings.with_share(share), limit, fitness_of(target))
+    slab = _one_run(target, settings.with_share(share), limit, fitness_of(target))
     return _with_spike(Sampled({"slab": slab}), curve, limit.value, target, settings)
 
 
-def _starts_from_part(target: Target, settings: Settings) -> list[Array]:
-    """Fit some of a large table's persons, and give item parameters from each mode that counts."""
-    size = approximate.LARGE // 8
-    if not isinstance(target, ItemTarget) or target.n_shared > size:
-        return []
-    persons = size * len(target.design.data.persons) // (target.size - target.n_shared)
-    if (part := target.part(persons, settings.rng)) is None:
-        return []
-    few = replace(settings, chains=max(2, settings.chains), draws=20, initvals=None)
-    runs = sample_target(part, few).runs.values()
-    return [run.with_persons[:, -1, : target.n_shared] for run in runs]
-
-
-def _large(target: Target, settings: Settings) -> Sampled:
-    """Approximate a large table's posterior on the marginal likelihood, or else by Langevin."""
-    by_mode = _starts_from_part(target, settings)
-    if len(by_mode) == 1 and isinstance(target, ItemTarget):
-        run = sample_on_marginal(target, by_mode[0][0], settings)
-        if run is not None:
-            return Sampled({"posterior": run}, on_marginal=True)
-    starts = np.concatenate(np.swapaxes(by_mode, 0, 1)) if by_mode else None
-    with approximate.ApproximateSampler(target, settings, starts) as sampler:
-        return Sampled({"posterior": sampler.run()})
-
-
-def can_weigh(target: Target) -> bool:
-    """Tell whether a model has a map whose modes can be weighed.
-
-    The persons must integrate out, and the orientation of the items' own positions too.
-    """
-    if not isinstance(target, ItemTarget) or not target.is_free("w") or "extra" in target.inputs:
-        return False
-    if target.spike_slab and not target.can_rebuild:  # the Bayes factor takes it without its map
-        return False
-    if len(target.design.data.items) < target.form.ndim or target.normal_persons is None:
-        return False
-    positions = {target.inputs["z"].name, target.inputs["w"].name}
-    return target.turning.exact and set(target.turning.variables) == positions
+def _on_marginal(target: Target, settings: Settings) -> Sampled | None:
+    """Integrate the persons out, if the method and the model allow; refuse what needs that."""
+    why: str | None = "it is no item response model"
+    if settings.method == "nuts":
+        why = "NUTS samples every person; pass method='approximate'"
+    elif isinstance(target, ItemTarget) and (why := obstacle(target)) is None:
+        if (sampled := sample_on_marginal(target, settings)) is not None:
+            return sampled
+        why = "no approximation passed its check"
+    data = target.blueprint.data
+    if isinstance(data, Responses) and data.parts:
+        raise ValueError(
+            f"This model cannot be fitted to a table in parts, as {why}. Read the table whole."
+        )
+    if settings.scheduler is not None:
+        warn(f"The fit runs here and not on the cluster, as {why}.", FitWarning)
+    return None
 
 
 def sample_target(target: Target, settings: Settings) -> Sampled:
     """Make all the runs that a posterior takes."""
-    by_nuts = settings.method == "nuts"
-    if target.spike_slab:
-        capacity(target, settings, copies=3)
-    if not by_nuts and target.size > approximate.LARGE:
-        return _large(target, settings)
-    if not by_nuts and not can_weigh(target):
-        with approximate.ApproximateSampler(target, settings) as sampler:
-            sampler.fitness = fitness_of(target)
-            return Sampled({"posterior": sampler.run()})
-    if not (isinstance(target, ItemTarget) and can_weigh(target)):
+    if (sampled := _on_marginal(target, settings)) is not None:
+        return sampled
+    capacity(target, settings, copies=3 if target.spike_slab else 1.5)
+    _ = target.density  # under the progress bar's first label, "Compiling"
+    if not (isinstance(target, ItemTarget) and target.can_weigh):
         return _unweighed(target, settings)
-
     if target.spike_slab:
         return _spike_and_slab(target, settings)
     explorer = Explorer(MarginalPosterior(target), None)
     findings = search(explorer, settings.with_share(_SEARCH_SHARE))
-    if by_nuts:
-        modes = sample_modes(explorer, findings.candidates, None, settings)
-    else:
-        modes = approximate_modes(explorer, findings.candidates, settings)
+    modes = _MODE_SAMPLERS[settings.method](explorer, findings.candidates, None, settings)
     return _weighed(findings, modes, "posterior")

@@ -1,15 +1,18 @@
 """Responses as the likelihood sees them: cells, category codes and where parameters lie."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import Tensor
-from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.data.responses import Responses, cells_among
 from lsirm_pymc.families.base import Family, Part
 from lsirm_pymc.kernel.structure import Structure
+
+_MANY_CELLS = 2_000_000  # past which codes are held as bytes
 
 
 class Design:
@@ -53,8 +56,7 @@ class Design:
         self.in_data: slice | Array = slice(None) if self.fitted.all() else self.fitted[data.item]
         self.person = data.person[self.in_data]
         self.item = data.item[self.in_data]
-        self._starts = np.searchsorted(self.item, np.arange(len(data.items) + 1))
-        self.y = self._coded_answers()
+        self._starts = np.searchsorted(self.item, np.arange(len(data.items) + 1, dtype=self.item.dtype))
         self.centre, self.unit = scaling or self._scaling()
 
         has_cuts = self.fitted & [family.has_thresholds for family in families]
@@ -63,9 +65,12 @@ class Design:
         in_use = {families[i].name: families[i] for i in self.fitted_items}
         self.parts = [self._part(in_use[name]) for name in sorted(in_use)]
 
-    def _coded_answers(self) -> Array:
+    @cached_property
+    def y(self) -> Array:
+        """The answer in each cell."""
         all_codes = self.categorical[self.fitted].all()
-        y = np.empty(len(self.item), "int64" if all_codes else "float64")
+        is_large = self.in_bytes and len(self.item) > _MANY_CELLS
+        y = np.empty(len(self.item), "int8" if is_large else "int64" if all_codes else "float64")
         for i in self.fitted_items:
             values = self.data.value[self.data.cells_of(i)]
             if self.categorical[i]:
@@ -77,8 +82,8 @@ class Design:
         centre = np.zeros(len(self.families))
         unit = np.ones(len(self.families))
         for i in self.fitted_items:
-            if self.families[i].standardised:
-                values = self.y[self.cells_of(i)]
+            values = self.data.value[self.data.cells_of(i)]
+            if self.families[i].standardised and len(values):
                 centre[i] = values.mean()
                 unit[i] = values.std() or 1.0
         return centre, unit
@@ -100,9 +105,25 @@ class Design:
         """Whether every family in use has a kernel cell."""
         return all(part.family.kernel for part in self.parts)
 
+    @cached_property
+    def answering(self) -> Array:
+        """The positions of the persons who have a cell."""
+        return self.data.answering(self.fitted_items)
+
+    @property
+    def in_bytes(self) -> bool:
+        """Whether every answer is the code of a category, and fits into a byte."""
+        return bool(self.categorical[self.fitted].all() and self.categories.max() < 128)
+
     def cells_of(self, item: int) -> slice:
         """Locate the cells of the item at this position."""
         return slice(self._starts[item], self._starts[item + 1])
+
+    def cells_among(self, item: int, persons: Array) -> tuple[Array, Array]:
+        """Locate an item's cells for the `persons` at these increasing positions, and say whose."""
+        cells = self.cells_of(item)
+        found, owner = cells_among(self.person[cells], persons, len(self.data.persons))
+        return cells.start + found, owner
 
     def cut_values(self) -> list[str]:
         """Name each threshold by the two values that it separates, as in ``2|3``."""

@@ -127,6 +127,13 @@ class Structure:
         return self.loadings is not None and bool((self.loadings[:, 0] == 1).all())
 
     @property
+    def abilities(self) -> Array:
+        """Mark the traits that are an ability, and not a slope on a property of items."""
+        if self.has_general_trait:
+            return np.arange(self.n_traits) == 0
+        return np.ones(self.n_traits, bool)
+
+    @property
     def n_distance_axes(self) -> int:
         """The number of axes that enter through a distance."""
         return 0 if self.inner else self.ndim

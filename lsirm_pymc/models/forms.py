@@ -24,6 +24,7 @@ class ItemForm:
     guessing: Asymptote = None
     ceiling: Asymptote = None
     correlated_slopes: bool = False
+    trait_shape: str = "normal"
 
     @property
     def inner(self) -> bool:

@@ -38,11 +38,15 @@ def plot_evidence(result: xr.DataTree | Evidence) -> Figure:
     ax = figure.add_subplot(xlabel="gamma", ylabel="log p(y | gamma) - log p(y | 0)")
     height = curve["log_likelihood"]
     margin = 2 * curve["mcse"]
-    ax.axhline(0, color=GREY, linewidth=0.8)
     ax.fill_between(
         curve["gamma"], height - margin, height + margin, color=MAIN, alpha=0.2, linewidth=0
     )
     ax.plot(curve["gamma"], height, color=MAIN)
+    ax.set_title(f"Map {found.verdict}: log Bayes factor {found.log_bayes_factor:,.1f}")
+    if not len(grid):
+        ax.ticklabel_format(useOffset=False)
+        return figure
+    ax.axhline(0, color=GREY, linewidth=0.8)
     ax.scatter(grid["gamma"], grid["log_likelihood"], color=MAIN, s=14)
     # The fall past the peak is steep, and would flatten all that matters.
     peak = curve.index <= height.idxmax()
@@ -51,7 +55,6 @@ def plot_evidence(result: xr.DataTree | Evidence) -> Figure:
     ax.set_ylim(
         max(floor, (height - margin).min()) - 0.15 * (top - floor), top + 0.1 * (top - floor)
     )
-    ax.set_title(f"Map {found.verdict}: log Bayes factor {found.log_bayes_factor:.1f}")
     return figure
 
 

@@ -60,7 +60,7 @@ class Methods:
             sentences.append(
                 "The number of axes was chosen by how well each predicted new persons."
             )
-        sentences += [*self._data(), *self._priors(), self._sampler()]
+        sentences += [*self._data(), *self._priors(), self._sampler(), *self._accuracy()]
         sentences += [*self._modes(), *self._evidence(), *self._alignment(), *self._closing()]
         self.paragraph = " ".join(sentences)
         self.references = sorted(source.reference for source in self._cited)
@@ -79,6 +79,9 @@ class Methods:
         if form and form.ndim:
             model += f" with a {form.ndim}-dimensional map"
         data = " and ".join(map(_size_of, fit.sources))
+        if isinstance(fit, ItemFit) and (everyone := fit.everyone):
+            answers = everyone.item_answers
+            data = _size_of_table(answers.sum(), len(everyone.tallies), len(answers))
         return f"We fitted the {model} to {data} ({'; '.join(description.equations)})."
 
     def _data(self) -> Iterator[str]:
@@ -110,10 +113,10 @@ class Methods:
     def _sampler(self) -> str:
         record = self._fit.record
         sizes = self._fit.idata["posterior"].sizes
-        if record.on_marginal:
+        if record.accuracy:
             sampler = (
-                "Hamiltonian Monte Carlo on the priors times a quadratic approximation to the log "
-                "likelihood, in which the persons were integrated out,"
+                "Hamiltonian Monte Carlo on the priors times an approximation to the likelihood, in "
+                "which the persons were integrated out,"
             )
         elif record.approximate:
             cited = self._cite(_LANGEVIN)
@@ -125,6 +128,11 @@ class Methods:
             f"We ran {sizes['chain']} chains of {sampler} with {record.tune} warm-up iterations, "
             f"and kept {sizes['draw']:,} draws of each{thinning}, with random seed {record.seed}."
         )
+
+    def _accuracy(self) -> Iterator[str]:
+        if accuracy := self._fit.record.accuracy:
+            yield accuracy.sentence
+            yield "Each person's posterior was summarised by its mean and covariance."
 
     def _modes(self) -> Iterator[str]:
         fit = self._fit
@@ -146,7 +154,7 @@ class Methods:
         if "evidence" not in idata.children:
             return
         method = "the same bridge sampling"
-        if "level" not in idata["evidence"]:
+        if "level" not in idata["evidence"] and "peak" not in idata["evidence"]:
             method = f"path sampling {self._cite(_PATH_SAMPLING)}"
         yield f"The Bayes factor against gamma = 0 came from {method}."
 
@@ -171,10 +179,12 @@ class Methods:
         )
 
 
+def _size_of_table(answers: int, persons: int, items: int) -> str:
+    return f"{answers:,} answers of {persons:,} persons to {items:,} items"
+
+
 def _size_of(source: Responses | Network) -> str:
     persons = len(source.persons)
     if isinstance(source, Responses):
-        return (
-            f"{len(source.value):,} answers of {persons:,} persons to {len(source.items):,} items"
-        )
+        return _size_of_table(len(source.value), *source.shape)
     return f"{'a directed' if source.directed else 'an undirected'} network of {persons:,} persons"

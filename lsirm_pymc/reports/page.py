@@ -95,8 +95,8 @@ def _map(fit: Fit, clusters: Clusters | str | None) -> dict[str, object] | None:
 
 def _checks(fit: Fit) -> dict[str, object] | str:
     """Check the fit, or say why it cannot be."""
-    if fit.approximate:
-        return "An approximate fit cannot be checked in this way."
+    if fit.record.unchecked:
+        return "An approximate fit of an earlier release cannot be checked in this way."
     if any(isinstance(x, Responses) and len(x.items) > MOST_ITEMS for x in fit.sources):
         return f"The checks take at most {MOST_ITEMS:,} items."
     checked = gof(fit.idata)

@@ -25,7 +25,7 @@ class Rule(NamedTuple):
     item_rhat: float
 
 
-RULES = {"nuts": Rule(1.01, 400, 1.02), "approximate": Rule(1.15, 20, 1.3)}
+RULES = {"nuts": Rule(1.01, 400, 1.02), "approximate": Rule(1.05, 100, 1.1)}
 
 
 def rank_rhat(draws: Array) -> Array:

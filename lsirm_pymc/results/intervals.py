@@ -2,18 +2,29 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from lsirm_pymc.core.aliases import Array
 
 CI_PROB = 0.9
 
 
-def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Array]:
-    """Give the mean and the equal-tailed interval along the first axis, as named columns."""
+def _tails(ci_prob: float) -> list[float]:
     if not 0 < ci_prob < 1:
         raise ValueError(f"ci_prob={ci_prob!r} must lie between 0 and 1.")
-    lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+    return [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
+
+
+def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Array]:
+    """Give the mean and the equal-tailed interval along the first axis, as named columns."""
+    lower, upper = np.quantile(draws, _tails(ci_prob), axis=0)
     return {name: draws.mean(axis=0), f"{name}_lower": lower, f"{name}_upper": upper}
+
+
+def normal_interval(mean: Array, sd: Array, name: str, ci_prob: float) -> dict[str, Array]:
+    """Give the same columns for normal posteriors."""
+    lower, upper = mean + ndtri(_tails(ci_prob))[:, None] * sd
+    return {name: mean.astype(float), f"{name}_lower": lower, f"{name}_upper": upper}
 
 
 def position_columns(draws: Array, name: str) -> dict[str, Array]:

@@ -16,7 +16,7 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.structure import TABLE_DIMS, Structure
 from lsirm_pymc.models.forms import ItemForm
 
-FORMAT = 3
+FORMAT = 4
 
 # Where a fit keeps the aligned positions, if the sampled ones had to stay as they were.
 ALIGNED_COPIES = {"z": "z_aligned", "w": "w_aligned"}
@@ -92,8 +92,8 @@ def write_responses(data: Responses) -> xr.Dataset:
         "item_info": info_to_json(data.item_info),
     }
     answers = {
-        "person_index": xr.Variable("answer", data.person.astype("int32")),
-        "item_index": xr.Variable("answer", data.item.astype("int32")),
+        "person_index": xr.Variable("answer", data.person.astype("int32", copy=False)),
+        "item_index": xr.Variable("answer", data.item.astype("int32", copy=False)),
         "value": xr.Variable("answer", data.value),
     }
     labels = {"person": coordinate(data.persons), "item": coordinate(data.items)}

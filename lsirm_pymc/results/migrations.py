@@ -1,6 +1,6 @@
-"""Reading fits of formats 1 and 2, which differ from format 3 only in their two JSON texts.
+"""Reading fits of earlier formats, whose two JSON texts differ from today's.
 
-Those formats did not save what their variables were for. The rules here are the ones that they
+Formats 1 and 2 did not save what their variables were for. The rules here are the ones that they
 went by, and must not follow later changes to the models.
 """
 
@@ -44,14 +44,16 @@ _SCALES = {
 def migrated_record(idata: xr.DataTree) -> SamplingRecord:
     """Read how an older fit was sampled."""
     saved = json.loads(saved_text(idata, "sampling"))
-    del saved["altered"]
+    saved.pop("altered", None)
+    saved.pop("on_marginal", None)
     runs = [name for name in idata.children if f"{name}_stats" in idata.children]
     lacking = {"backend": "numba", "geometry": [], "search": None, "runs": runs}
+    saved["unchecked"] = saved["method"] == "approximate"
     return SamplingRecord.from_json(json.dumps(lacking | saved))
 
 
 def migrated_description(idata: xr.DataTree) -> Description:
-    """Read the model of an older fit."""
+    """Read the model of a fit of format 1 or 2."""
     saved = json.loads(saved_text(idata, "model"))
     altered = json.loads(saved_text(idata, "sampling"))["altered"]
     variables = {

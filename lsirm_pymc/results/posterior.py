@@ -123,11 +123,11 @@ class Posterior:
         return self
 
     def exact(self, what: str) -> Self:
-        """Refuse an approximate fit, for a function that would mislead on one."""
-        if self.approximate:
+        """Refuse an approximate fit of an earlier format, for a function that would mislead on one."""
+        if self.record.unchecked:
             raise ValueError(
-                f"{what} cannot be trusted on an approximate fit, whose draws are few and slightly "
-                "biased. Fit with method='nuts', if need be to a sample of the persons."
+                f"{what} cannot be trusted on this approximate fit, whose draws are few and "
+                "slightly biased. Fit the model again."
             )
         return self.warn_if_unconverged()
 

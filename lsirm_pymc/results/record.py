@@ -34,6 +34,33 @@ class Search:
         return softmax([mass.value for mass in self.masses])
 
 
+class Accuracy(NamedTuple):
+    """How an approximation did against the likelihood of all persons, at so many `draws`.
+
+    The `shift` that corrected it and the `error` that was left are root mean squares over the
+    parameters, in posterior SDs. If that was too rough, the chains were `steered` by the likelihood
+    itself.
+    """
+
+    draws: int
+    shift: float
+    error: float
+    steered: bool
+
+    @property
+    def sentence(self) -> str:
+        """What was checked and what followed, in words."""
+        checked = f"Checked against the likelihood of all persons at {self.draws} draws, "
+        if self.steered:
+            return (
+                f"{checked}the approximation was too rough, so that likelihood steered the chains."
+            )
+        return (
+            f"{checked}the approximation was corrected by {self.shift:.2f} posterior SDs for a "
+            f"typical parameter, and left an error of {self.error:.2f}."
+        )
+
+
 @dataclass(frozen=True)
 class SamplingRecord:
     """How a fit was sampled.
@@ -46,8 +73,10 @@ class SamplingRecord:
         The variables on which convergence is judged, along with the `geometry`.
     restarts : list of dict
         The chains that were restarted from a clearly worse arrangement.
-    on_marginal : bool
-        Whether the items were drawn on a quadratic approximation to the marginal likelihood.
+    accuracy : Accuracy, optional
+        That of a fit whose persons were integrated out.
+    unchecked : bool
+        Whether it is an approximate fit of format 3 or earlier, whose draws are few and biased.
     """
 
     method: str
@@ -64,7 +93,8 @@ class SamplingRecord:
     restarts: list[dict[str, float]]
     search: Search | None
     versions: dict[str, str]
-    on_marginal: bool = False
+    accuracy: Accuracy | None = None
+    unchecked: bool = False
     converged: bool = False
 
     @property
@@ -85,4 +115,6 @@ class SamplingRecord:
             for key in ("masses", "dropped"):
                 search[key] = [Estimate(*pair) for pair in search[key]]
             saved["search"] = Search(**search)
+        if accuracy := saved.get("accuracy"):
+            saved["accuracy"] = Accuracy(*accuracy)
         return cls(**saved)

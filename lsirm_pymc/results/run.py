@@ -13,6 +13,7 @@ class Run:
 
     `draws` may lack the persons' coordinates. `with_persons` has them, for one draw in `every`.
     `mode` numbers the chains by their arrangement. `mixing` is None if it was not measured.
+    If the persons were `integrated` out, neither array has them.
     """
 
     draws: Array
@@ -24,6 +25,7 @@ class Run:
     stopped: Stop
     restarts: list[dict[str, float]] = field(default_factory=list)
     mixing: Mixing | None = None
+    integrated: bool = False
 
     @property
     def split(self) -> bool:

@@ -13,7 +13,7 @@ from lsirm_pymc.results.record import SamplingRecord
 def saved_description(idata: xr.DataTree) -> Description:
     """Read a fit's model."""
     check_format(idata)
-    if idata.attrs["lsirm_format"] < FORMAT:
+    if idata.attrs["lsirm_format"] < 3:
         return migrated_description(idata)
     return Description.from_json(saved_text(idata, "model"))
 

@@ -38,11 +38,15 @@ from lsirm_pymc.models.registry import baseline_of, item_model
 from lsirm_pymc.results.items.likelihood import predicts_persons
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.stats.compare.criteria import UNRELIABLE_SHARE, unreliable_share
+from lsirm_pymc.stats.compare.evidence import rivals_of
 from lsirm_pymc.stats.compare.saved import SavedAnalysis
 from lsirm_pymc.workflows.checkpoints import Checkpoints
 from lsirm_pymc.workflows.comparison import compare
 
 _COLUMNS = {"elpd": "elpd", "elpd_diff": "difference", "dse": "its SE", "p": "effective parameters"}
+_MOST_CHEAP_CELLS = 200_000  # a larger table's choices rest on some of its persons
+_MANY_PERSONS = 10_000
+_MANY_ANSWERS = 1_000_000
 _FEWEST_DRAWS = 100  # for a comparison
 _FOLD_DRAWS = 250  # for each chain of a refit; a prediction needs far fewer than an interval
 
@@ -69,12 +73,33 @@ class _Models:
         floors = "estimated" if guessing else None
         return self.main(self.data, ndim=ndim, gamma=self.gamma, guessing=floors, **self.options)
 
+    def on_a_sample(self, rng: np.random.Generator) -> "_Models":
+        """Give the same models for few enough persons that fits are cheap."""
+        data = self.data
+        if len(data.value) <= _MOST_CHEAP_CELLS and not data.parts:
+            return self
+        persons = _MOST_CHEAP_CELLS * len(data.persons) // len(data.value)
+        return replace(self, data=data.sample(persons, rng))
+
     @property
     def guessing_may_rival_map(self) -> bool:
         """Whether a verdict on the map must first rule out guessing."""
         if not (self.main.has_map and self.main.has_slopes and self.gamma == "spike_slab"):
             return False
         return can_be_guessed(item_families(self.data, self.options["family"]))
+
+
+def method_for(data: Responses, asked: str | None = None) -> tuple[str, str]:
+    """Choose how to sample a table, unless that was `asked` for, and say why."""
+    if asked not in (None, "auto"):
+        return str(asked), "as asked"
+    if data.parts:
+        return "approximate", "as the table is read in parts"
+    if len(data.persons) >= _MANY_PERSONS:
+        return "approximate", f"as there are {_MANY_PERSONS:,} persons or more"
+    if len(data.value) >= _MANY_ANSWERS:
+        return "approximate", f"as there are {_MANY_ANSWERS:,} answers or more"
+    return "nuts", f"as there are under {_MANY_PERSONS:,} persons and {_MANY_ANSWERS:,} answers"
 
 
 class _Clock:
@@ -119,7 +144,8 @@ def _comparison(
         return {"ic": ic, "by": by, "comparison": rows}
 
     main = next(iter(fits.values()))
-    if unreliable_share(main) < 2 * UNRELIABLE_SHARE:
+    summarised = any(ItemPosterior(idata).summarised for idata in fits.values())
+    if not summarised and unreliable_share(main) < 2 * UNRELIABLE_SHARE:
         table = _by_loo(fits, "cell")
         if table is not None:
             return saved(table, "loo", "cell")
@@ -127,7 +153,7 @@ def _comparison(
         table = _by_loo(fits, "person")
         if table is not None:
             return saved(table, "loo", "person")
-    if not may_refit:
+    if summarised or not may_refit:
         return {}
     passed = ("tune", "chains", "cores", "random_seed", "progressbar")
     options = {name: value for name, value in sampling.items() if name in passed}
@@ -166,6 +192,7 @@ def analyse(
     priors: Priors | str | None = None,
     traits: TraitChoice = None,
     formula: str | None = None,
+    trait_shape: str = "normal",
     max_time: float | None = None,
     checkpoints: FilePath | None = None,
     **sampling: Unpack[FitOptions],
@@ -174,7 +201,9 @@ def analyse(
 
     Guessing alone can make a map. So if cheap fits show that it explains at least a quarter as much
     of binary answers as a map does, `lsirm2pl` gets ``guessing="estimated"``, and `irt3pl` joins
-    the comparison.
+    the comparison. With many persons, slight guessing or a skewed trait does so too. If the fit of
+    such a table finds that one explains half as much as the map, it is fitted again with that
+    estimated.
 
     Parameters
     ----------
@@ -185,9 +214,8 @@ def analyse(
         ``"auto"`` goes from 2 axes up to at most 6, while the next one improves the prediction of
         new persons clearly and by at least 8% of all that the map gains. A smaller gain
         counts only if the next axis brings none. Cheap fits decide that.
-    family, gamma, priors, traits, formula
-        As for the model's factory. `gamma` is "spike_slab" unless the method is approximate; that
-        fits the one model, and gives no verdict.
+    family, gamma, priors, traits, formula, trait_shape
+        As for the model's factory, but `gamma` is "spike_slab" by default.
     max_time : float, optional
         Seconds for the choice of axes and all the fits together. A comparison that would need
         refits is then left out.
@@ -195,7 +223,8 @@ def analyse(
         A folder in which each fit is saved when it is done. A later call with the same data and
         options opens those in place of sampling again.
     **sampling
-        Passed to `fit`.
+        Passed to `fit`. By default, the `method` is "approximate" from 10,000 persons or 1,000,000
+        answers, and "nuts" below.
 
     Returns
     -------
@@ -206,11 +235,13 @@ def analyse(
     clock = _Clock(max_time)
     data = as_responses(data)
     main = item_model(model or LSIRM2PL.name)
-    approximate = sampling.get("method") == "approximate"
-    if gamma is None:
-        gamma = "lognormal" if approximate else "spike_slab"
-    options = ModelOptions(family=family, priors=priors, traits=traits, formula=formula)
+    sampling["method"], _ = method_for(data, sampling.get("method"))
+    gamma = "spike_slab" if gamma is None else gamma
+    options = ModelOptions(
+        family=family, priors=priors, traits=traits, formula=formula, trait_shape=trait_shape
+    )
     models = _Models(main, data, gamma, options)
+    cheap = models.on_a_sample(np.random.default_rng(0))
     n_axes = check_ndim(ndim) if main.has_map and ndim != "auto" else 0
     asked = {"model": main.name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
     steps = Checkpoints(checkpoints, data, {**asked, **options, **sampling})
@@ -218,26 +249,34 @@ def analyse(
 
     guessing = False
     if models.guessing_may_rival_map:
-        weigh = partial(_cheaply, partial(weigh_guessing, models.build), clock.share(0.1), sampling)
+        weigh = partial(_cheaply, partial(weigh_guessing, cheap.build), clock.share(0.1), sampling)
         saved["guessing"] = Guessing(*steps.value("guessing", weigh))
         guessing = saved["guessing"].matters
     if main.has_map and ndim == "auto":
-        by_axis = partial(gains_by_axis, partial(models.build, guessing=guessing))
+        by_axis = partial(gains_by_axis, partial(cheap.build, guessing=guessing))
         rows = steps.value("axes", partial(_cheaply, by_axis, clock.share(0.25), sampling))
         saved["axes"] = [Gain(*row) for row in rows]
         n_axes = chosen_ndim(saved["axes"])
 
     def fitted(name: str, ndim: int, guessing: bool, share: float) -> xr.DataTree:
+        step = f"{name}_{options['trait_shape']}_{guessing}"
         return steps.fit(
-            name, lambda: fit(models.build(ndim, guessing), max_time=clock.share(share), **sampling)
+            step, lambda: fit(models.build(ndim, guessing), max_time=clock.share(share), **sampling)
         )
 
-    compared = main.has_map and not approximate
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # each becomes a remark
-        fits = {main.name: fitted(main.name, n_axes, guessing, 0.75 if compared else 1)}
-        if compared and guessing:
+        while True:
+            fits = {main.name: fitted(main.name, n_axes, guessing, 0.75 if main.has_map else 1)}
+            if not (rivals := rivals_of(fits[main.name])):
+                break
+            if rivals[0] == "guessing":
+                guessing = True
+                saved.pop("guessing", None)
+            else:
+                options["trait_shape"] = "estimated"
+        if guessing:
             fits[IRT3PL.name] = fitted(IRT3PL.name, 0, guessing=True, share=0.5)
-        if compared:
+        if main.has_map:
             baseline = baseline_of(main).name
             fits[baseline] = fitted(baseline, 0, guessing=False, share=1)
             saved |= _compared(fits, max_time is None, sampling)

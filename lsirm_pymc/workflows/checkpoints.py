@@ -15,7 +15,7 @@ from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.reports.writing import write_whole
 from lsirm_pymc.results.layout import write_responses
 
-_OF_NO_EFFECT = ("cores", "progressbar")
+_OF_NO_EFFECT = ("cores", "progressbar", "scheduler")
 _STEP = re.compile(r"\w+-[0-9a-f]{16}\.(nc|json)(\.partial)?")
 
 

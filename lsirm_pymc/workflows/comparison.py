@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Unpack
 
 import arviz_stats
@@ -21,6 +22,7 @@ from lsirm_pymc.models.irt.model import ModelOptions
 from lsirm_pymc.models.irt.options import FamilyChoice, TraitChoice
 from lsirm_pymc.models.registry import baseline_of, item_model
 from lsirm_pymc.results.fit import Fit, check_by
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.criteria import loo, waic
 from lsirm_pymc.workflows.kfold import kfold
@@ -62,7 +64,23 @@ def _check_alike(pair: str, noun: str, first: pd.DataFrame, other: pd.DataFrame)
         )
 
 
+def _have_the_same_answers(first: Fit, other: Fit) -> bool:
+    """Tell quickly whether two fits have the same cells, in the same order and of the same kind."""
+    if not (isinstance(first, ItemFit) and isinstance(other, ItemFit)):
+        return False
+    a, b = (
+        (
+            *(fit.data.persons, fit.data.items, fit.data.person, fit.data.item, fit.data.value),
+            *(fit.design.fitted, [family.discrete for family in fit.design.families]),
+        )
+        for fit in (first, other)
+    )
+    return all(map(np.array_equal, a, b))
+
+
 def _check_comparable(fits: Mapping[str, Fit]) -> None:
+    if all(_have_the_same_answers(a, b) for a, b in pairwise(fits.values())):
+        return
     observations = {
         name: one.observations().sort_values(["first", "second"]) for name, one in fits.items()
     }
@@ -185,7 +203,8 @@ def compare_dimensions(
         for ndim in ndims
     }
     fits = {ndim: fit(built, **sampling) for ndim, built in models.items()}
-    table = compare({str(ndim): idata for ndim, idata in fits.items()}, ic)
+    by = "person" if any(ItemFit(idata).summarised for idata in fits.values()) else "cell"
+    table = compare({str(ndim): idata for ndim, idata in fits.items()}, ic, by=by)
     table = table.set_axis(table.index.astype(int).rename("ndim"))
     near_the_best = -table["elpd_diff"] <= np.maximum(2 * table["dse"], _SLIGHT)
     return Dimensions(table, fits, int(table.index[near_the_best].min()))

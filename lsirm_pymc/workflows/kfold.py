@@ -17,6 +17,7 @@ from lsirm_pymc.inference.fit import fit_target, make_settings
 from lsirm_pymc.inference.options import Sampling
 from lsirm_pymc.models.registry import WithExtensions
 from lsirm_pymc.results.fit import Fit
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.criteria import (
     elpd_result,
@@ -115,6 +116,8 @@ def kfold(
     arviz_stats.ELPDDataLOOKFold
     """
     fit = open_fit(idata, mode=None).exact("kfold")
+    if isinstance(fit, ItemFit):
+        fit.refuse_summarised("kfold", 'With so many persons, loo with by="person" is as good.')
     folds = fit.folds(max(k, 1), by)
     if k < 2 or len(np.unique(folds.of_unit)) < k:
         points = "persons" if by == "person" else f"{fit.observation}s"

@@ -87,6 +87,7 @@ def null_check(
     NullCheck
     """
     fit = ItemFit(idata, mode=None).exact("null_check")
+    fit.refuse_summarised("null_check", "Fit a sample of the persons, or see evidence.")
     if fit.form.ndim:
         raise ValueError(
             "null_check simulates from a fit without a map. Pass a fit of irt1pl or irt2pl."

@@ -80,7 +80,7 @@ def _fill(
         "max_rhat": diagnosis.max_rhat,
         "min_ess": diagnosis.min_ess,
         "modes": fit.n_modes,
-        "verdict": "approximate" if fit.approximate else "",
+        "verdict": "",
     }
     if fit.form.ndim:
         row |= {key: float(x) for key, x in interval(fit["gamma"], "gamma").items()}
@@ -94,7 +94,7 @@ def _fill(
         pair = found.comparison.loc[[name, baseline]]
         row |= {"loo_gain": -np.diff(pair["elpd"]).item(), "loo_gain_se": pair["its SE"].max()}
         row["loo_by"] = found.compared_by
-    if baseline and not fit.approximate and len(data.items) <= MOST_ITEMS:
+    if baseline and len(data.items) <= MOST_ITEMS:
         checked = q3(fits[baseline])
         row |= {"q3_flagged": checked.flagged_share, "q3_mean_abs": checked.mean_abs}
 

@@ -1,1 +1,1 @@
-"""The approximate method: Langevin dynamics, and a quadratic of the marginal likelihood."""
+"""Langevin dynamics, which explores modes and approximates the posterior of a small table."""

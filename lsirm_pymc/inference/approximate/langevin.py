@@ -1,7 +1,6 @@
-"""Underdamped Langevin dynamics without a Metropolis test, for exploring and for large tables.
+"""Underdamped Langevin dynamics without a Metropolis test, for exploring and approximating.
 
-NUTS must shorten its steps as parameters are added, and throws most of its gradients away. Here
-the step stays the same at any size and every gradient counts, at the price of a small bias. The
+NUTS throws most of its gradients away. Here every gradient counts, at the price of a small bias. The
 splitting is BAOAB (Leimkuhler and Matthews, 2013), whose draws are exact for a normal posterior.
 """
 
@@ -26,13 +25,11 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @_compiled
-def _move(x: Array, gradient: Array, state: Array, kept: float, key: int, first: int) -> None:
+def _move(x: Array, gradient: Array, state: Array, step: float, kept: float, key: int) -> None:
     """Take one step. The rows of `state` are momentum, scale and the last move."""
-    x = x[first:]
-    gradient = gradient[first:]
-    momentum = state[0, first:]
-    scale = state[1, first:]
-    moved = state[2, first:]
+    momentum = state[0]
+    scale = state[1]
+    moved = state[2]
     fresh = math.sqrt(12 * (1 - kept * kept)) / 2**32
     key32 = np.uint32(key)
     for k in range(len(x)):
@@ -42,22 +39,20 @@ def _move(x: Array, gradient: Array, state: Array, kept: float, key: int, first:
         bits = np.uint32((bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
         noise = fresh * np.int32(bits ^ (bits >> np.uint32(16)))
         kick = min(max(gradient[k] * scale[k], -_LARGEST_KICK), _LARGEST_KICK)
-        before = momentum[k] + _STEP * kick
+        before = momentum[k] + step * kick
         momentum[k] = after = kept * before + noise
-        moved[k] = move = 0.5 * _STEP * scale[k] * (before + after)
+        moved[k] = move = 0.5 * step * scale[k] * (before + after)
         x[k] += move
 
 
 @_compiled
-def _learn(old: Array, new: Array, state: Array, rate: float, first: int, last: int) -> None:
+def _learn(old: Array, new: Array, state: Array, rate: float, last: int) -> None:
     """Measure each coordinate's curvature as the change of its gradient over its own change."""
-    old = old[first:last]
-    new = new[first:last]
-    scale = state[1, first:]
-    moved = state[2, first:]
-    gradient_changes = state[3, first:]
-    moves = state[4, first:]
-    for k in range(len(new)):
+    scale = state[1]
+    moved = state[2]
+    gradient_changes = state[3]
+    moves = state[4]
+    for k in range(last):
         gradient_changes[k] += rate * ((new[k] - old[k]) ** 2 - gradient_changes[k])
         moves[k] += rate * (moved[k] ** 2 - moves[k])
         scale[k] = min(
@@ -72,36 +67,36 @@ def _steps(
     state: Array,
     packed: Packed,
     keys: Array,
+    step: float,
     kept: float,
     taken: int,
-    first: int,
     learning: int,
 ) -> float:
     """Take a step for each random key, after `taken` earlier ones. Give the last log density.
 
-    Coordinates from `first` on move, and those before `learning` learn their scales.
+    The coordinates before `learning` learn their scales.
     """
     new = np.empty(len(x))
     density = np.nan
-    for step, key in enumerate(keys):
-        _move(x, gradient, state, kept, key, first)
+    for number, key in enumerate(keys):
+        _move(x, gradient, state, step, kept, key)
         density = log_density(x, new, packed)
         if not math.isfinite(density):
-            for k in range(first, len(x)):
+            for k in range(len(x)):
                 x[k] -= state[2, k]
                 state[0, k] = 0
                 state[1, k] /= 2
             density = log_density(x, gradient, packed)
             continue
-        rate = max(_SLOWEST_LEARNING, 3 / (10 + taken + step))
-        _learn(gradient, new, state, rate, first, learning)
+        rate = max(_SLOWEST_LEARNING, 3 / (10 + taken + number))
+        _learn(gradient, new, state, rate, learning)
         for k in range(len(x)):
             gradient[k] = new[k]
     return density
 
 
 class LangevinChain:
-    """One chain, used as a `Chain` is. For its first `settle` iterations only the persons move."""
+    """One chain, used as a `Chain` is. It takes `slowing` times as many and as short steps."""
 
     def __init__(
         self,
@@ -110,13 +105,13 @@ class LangevinChain:
         keep: Callable[[int, Array, float], None],
         tune: int,
         seed: int,
-        settle: int = 0,
+        slowing: float = 1.0,
     ) -> None:
         self.tune = tune
         self.iterations = 0
         self._coordinates = coordinates
         self._keep = keep
-        self._settle = settle
+        self._slowing = slowing
         self._packed = coordinates.packed
         self._rng = np.random.default_rng(seed)
         self._state = np.zeros((5, len(start)), "float32")
@@ -143,16 +138,17 @@ class LangevinChain:
 
     def _iterate(self) -> float:
         target = self._coordinates.target
-        settling = self.iterations < self._settle
+        steps = round(STEPS * self._slowing)
+        kept = _KEPT_MOMENTUM if self.iterations > self.tune // 3 else _KEPT_AT_FIRST
         return _steps(
             self._y,
             self._gradient,
             self._state,
             self._packed,
-            keys=self._rng.integers(2**32, size=STEPS),
-            kept=_KEPT_MOMENTUM if self.iterations > self.tune // 3 else _KEPT_AT_FIRST,
-            taken=STEPS * (self.iterations if settling else self.iterations - self._settle),
-            first=target.n_shared if settling else 0,
+            keys=self._rng.integers(2**32, size=steps),
+            step=_STEP / self._slowing,
+            kept=kept ** (1 / self._slowing),
+            taken=steps * self.iterations,
             # Scales that went on following the persons would bias them all in the same direction.
             learning=target.n_shared if self.draws >= 0 else target.size,
         )

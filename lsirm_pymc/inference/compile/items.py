@@ -140,26 +140,36 @@ class ItemTarget(Target):
         """Whether the model is what its entry in the zoo builds."""
         return self.origin == "factory" and self.blueprint.description.name in MODELS
 
-    def part(self, persons: int, rng: np.random.Generator) -> "ItemTarget | None":
-        """Build the model for some of the persons, if that can be done."""
-        if not self.can_rebuild or self.form.formula:
-            return None
-        data = self.design.data
-        chosen = np.sort(rng.choice(len(data.persons), persons, replace=False))
-        model = item_model(self.blueprint.description.name).build(
-            data.of_persons(chosen), self.form
-        )
-        return ItemTarget(model, backend=self.backend)
+    def part(self, persons: int, rng: np.random.Generator) -> "ItemTarget":
+        """Build the model for some of the persons, if it `can_rebuild`, without any formula."""
+        model = item_model(self.blueprint.description.name)
+        data = self.design.data.sample(persons, rng)
+        return ItemTarget(model.build(data, replace(self.form, formula=None)), backend=self.backend)
+
+    @property
+    def can_weigh(self) -> bool:
+        """Whether the model has a map whose modes can be weighed.
+
+        The persons must integrate out, and the orientation of the items' own positions too.
+        """
+        if not self.is_free("w") or "extra" in self.inputs:
+            return False
+        if self.spike_slab and not self.can_rebuild:  # the Bayes factor takes it without its map
+            return False
+        if len(self.design.data.items) < self.form.ndim or self.normal_persons is None:
+            return False
+        positions = {self.inputs["z"].name, self.inputs["w"].name}
+        return self.turning.exact and set(self.turning.variables) == positions
 
     # ---- Alignment
 
     @cached_property
     def turning(self) -> Turning:
         """What turning the map does to the model."""
-        few = None
-        if len(self.design.data.persons) > _MANY_PERSONS:
+        if self.can_rebuild and len(self.design.data.persons) > _MANY_PERSONS:
             few = self.part(_MANY_PERSONS // 10, np.random.default_rng(0))
-        return turning_of(self if few is None else few, self.form.ndim)
+            return turning_of(few, self.form.ndim)
+        return turning_of(self, self.form.ndim)
 
     def align_runs(self, runs: Sequence[Run]) -> bool:
         if not self.form.ndim or not self.turning.variables:
@@ -167,13 +177,15 @@ class ItemTarget(Target):
         positions = {"w": self.inputs["w"]}
         towards = None
         for run in runs:
-            z = self.evaluate(run.with_persons, {"z": self.inputs["z"]})["z"]
-            w = self.evaluate(run.draws, positions)["w"]
-            turns = rotations([w] if run.split else [z, w], run.mode, towards)
+            sets = [self.evaluate(run.draws, positions)["w"]]
+            if not (run.split or run.integrated):
+                sets.insert(0, self.evaluate(run.draws, {"z": self.inputs["z"]})["z"])
+            turns = rotations(sets, run.mode, towards)
             for name in self.turning.variables:
-                if run.split and name not in self.thinned:
+                if len(sets) == 2 or name not in self.thinned:
                     _rotate(self.view(run.draws, name), turns)
-                _rotate(self.view(run.with_persons, name), turns[:, :: run.every])
+                if run.split:
+                    _rotate(self.view(run.with_persons, name), turns[:, :: run.every])
             if towards is None:
                 towards = self.evaluate(run.draws, positions)["w"].mean(axis=(0, 1))
         return True

@@ -1,7 +1,7 @@
 """Recognising, in a model's graph, persons that can be integrated out.
 
 That takes independent persons, each with a standard normal vector x that is their position z and
-gives their traits as theta_j = mean_j + root x_j.
+gives their traits as theta_j = mean_j + root x_j, perhaps after x_j is given a shape.
 """
 
 from collections.abc import Collection, Sequence
@@ -15,6 +15,7 @@ from pytensor.tensor.random.basic import NormalRV
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.core.trait_shape import shaped
 from lsirm_pymc.inference.compile.target import Target, Variables
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, TRAIT_PRIOR, trait_prior
@@ -97,7 +98,10 @@ def _gives_theta(target: Target, design: Design, persons: NormalPersons, point: 
     shape = len(theta), design.structure.n_traits
     if x.size != theta.size:
         return False
-    mean, root = trait_prior(NUMPY, design, target.at(point, persons.trait_prior))
+    prior = target.at(point, persons.trait_prior)
+    if "trait_shape" in prior:
+        x = shaped(x, prior["trait_shape"])
+    mean, root = trait_prior(NUMPY, design, prior)
     return np.allclose(theta.reshape(shape), mean + x.reshape(shape) @ root.T)
 
 

@@ -15,6 +15,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.initial_point import make_initial_point_fn
+from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.graph import ancestors, vectorize_graph
 from pytensor.tensor import TensorVariable
 
@@ -281,14 +282,28 @@ class Target(ABC):
         filled = pt.as_tensor(np.where(kept, y, self.y).astype(self.y.dtype))
         return (op.likelihood.log_density(filled, inputs) * pytensor.shared(kept)).sum()
 
+    def log_density_of(self, variables: Sequence[TensorVariable]) -> TensorVariable:
+        """Sum the potentials and the log densities of some variables, on the sampler's scale.
+
+        `Model.logp` would also build the graph of every observation, which takes gigabytes for a
+        large table.
+        """
+        model = self.model
+        needed = set(ancestors(variables))
+        terms = transformed_conditional_logp(
+            variables,
+            rvs_to_values={rv: x for rv, x in model.rvs_to_values.items() if rv in needed},
+            rvs_to_transforms={rv: x for rv, x in model.rvs_to_transforms.items() if rv in needed},
+        )
+        terms += model.replace_rvs_by_values(model.potentials)
+        return pt.add(0.0, *(pt.as_tensor(x, allow_xtensor_conversion=True).sum() for x in terms))
+
     @cached_property
     def density(self) -> NativeFunction | JaxFunction:
         """The log posterior on the sampler's scale, and its gradient."""
         model = self.model
         replaced = {rv: self._log_likelihood(rv) for rv in model.observed_RVs}
-        total = model.logp(
-            [x for x in model.basic_RVs + model.potentials if replaced.get(x) is None]
-        )
+        total = self.log_density_of([x for x in model.basic_RVs if replaced.get(x) is None])
         for term in replaced.values():
             if term is not None:
                 total = total + term

@@ -35,7 +35,6 @@ _SMALLEST_GAIN = 4.0
 _STANDARD_ERRORS = 2.0
 _DRAWS = 100
 _NOISE = 3.0
-_MOST_CELLS = 300_000  # a larger table is judged by some of its persons
 
 
 def gain_of(by_person: Array) -> tuple[float, float]:
@@ -88,13 +87,9 @@ def _cheap_draws(posterior: MarginalPosterior, settings: Settings) -> Array:
     return points
 
 
-def predictive(model: pm.Model, part_seed: int, settings: Settings) -> Array:
+def predictive(model: pm.Model, settings: Settings) -> Array:
     """Estimate by WAIC how well each person's row would be predicted if they were new."""
-    target = ItemTarget(model)
-    if (excess := len(target.y) / _MOST_CELLS) > 1:
-        persons = len(target.design.data.persons)
-        target = target.part(int(persons / excess), np.random.default_rng(part_seed)) or target
-    posterior = MarginalPosterior(target)
+    posterior = MarginalPosterior(ItemTarget(model))
     points = _cheap_draws(posterior, settings)
     sides = list(posterior.sides(points[evenly_spaced(len(points), _DRAWS)]))
     values, noise = by_draw(posterior.likelihood, sides, _NOISE, settings.cores, settings.rng)
@@ -106,14 +101,13 @@ def gains_by_axis(model_with: Callable[[int], pm.Model], settings: Settings) -> 
 
     `model_with` builds the model for a number of axes, and for 0 the model without a map.
     """
-    part_seed = settings.seed()
     gains: list[Gain] = []
     with threadpool_limits(1):
-        before = predictive(model_with(FEWEST_AXES), part_seed, settings)
-        without = predictive(model_with(0), part_seed, settings)
+        before = predictive(model_with(FEWEST_AXES), settings)
+        without = predictive(model_with(0), settings)
         while not is_settled(gains) and time.monotonic() < settings.deadline:
             ndim = FEWEST_AXES + len(gains) + 1
-            now = predictive(model_with(ndim), part_seed, settings)
+            now = predictive(model_with(ndim), settings)
             gain, se = gain_of(now - before)
             share = gain / max((now - without).sum(), gain, _SMALLEST_GAIN)
             gains.append(Gain(ndim, gain, se, float(share)))

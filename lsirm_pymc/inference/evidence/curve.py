@@ -42,6 +42,14 @@ def priors_cross(priors: Priors) -> float:
     return float(grid[(slab > spike).argmax()] if (slab > spike).any() else means.mean())
 
 
+def verdicts_near(log_bayes_factor: float, error: float) -> set[str]:
+    """Give the verdicts within two errors of a log Bayes factor."""
+    return {
+        "needed" if end > NEEDED else "not needed" if end < NOT_NEEDED else "unclear"
+        for end in (log_bayes_factor - 2 * error, log_bayes_factor + 2 * error)
+    }
+
+
 class Level(NamedTuple):
     """The log of the posterior's mass above `log_gamma` over p(y | gamma = 0), and its error."""
 
@@ -166,11 +174,12 @@ class Curve:
     @property
     def verdicts(self) -> set[str]:
         """The verdicts within two errors of the log Bayes factor."""
-        value, error = self.log_bayes_factor
-        return {
-            "needed" if end > NEEDED else "not needed" if end < NOT_NEEDED else "unclear"
-            for end in (value - 2 * error, value + 2 * error)
-        }
+        return verdicts_near(*self.log_bayes_factor)
+
+    @property
+    def extent(self) -> Array:
+        """The values of gamma between which the curve is known."""
+        return self.gamma[[0, -1]]
 
     def cut(self) -> float:
         """Find the log gamma that parts spike from slab.

@@ -33,11 +33,10 @@ class Guessing(NamedTuple):
 
 def weigh_guessing(model_with: Callable[[int, bool], pm.Model], settings: Settings) -> Guessing:
     """Compare cheap fits. `model_with` takes the number of axes, and whether there is guessing."""
-    part_seed = settings.seed()
     with threadpool_limits(1):
-        without = predictive(model_with(0, False), part_seed, settings)
-        gain, se = gain_of(predictive(model_with(0, True), part_seed, settings) - without)
+        without = predictive(model_with(0, False), settings)
+        gain, se = gain_of(predictive(model_with(0, True), settings) - without)
         if not is_clear(gain, se):
             return Guessing(gain, se, None)
-        with_map = predictive(model_with(FEWEST_AXES, False), part_seed, settings)
+        with_map = predictive(model_with(FEWEST_AXES, False), settings)
     return Guessing(gain, se, gain_of(with_map - without)[0])

@@ -33,7 +33,13 @@ _GOOD_ENOUGH = 0.3
 def _mass_without_map(target: ItemTarget, settings: Settings) -> Mass:
     """Weigh the model without a map, from draws of the model with one at gamma = 0."""
     short = replace(
-        settings, draws=_DRAWS, tune=_TUNE, chains=_CHAINS, deadline=np.inf, initvals=None
+        settings,
+        method="nuts",
+        draws=_DRAWS,
+        tune=_TUNE,
+        chains=_CHAINS,
+        deadline=np.inf,
+        initvals=None,
     )
     at_zero = Limit(target.slices["gamma"].start, FIXED, np.log(ZERO))
     draws = np.concatenate(sample(target, short, at_zero, fitness=None).draws)

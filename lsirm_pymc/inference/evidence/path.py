@@ -30,7 +30,7 @@ _LOG_ERROR = 0.2  # of the log Bayes factor, which is precise enough
 _INCLUSION_ERROR = 0.005  # of the inclusion probability, which is too
 
 
-def _to_extend(curve: Curve) -> list[float]:
+def to_extend(curve: Curve) -> list[float]:
     """Choose further points, until the posterior has fallen away at the end of the grid."""
     last = curve.gamma[-1]
     height = np.interp(np.log(last), curve.log_gamma, curve.log_posterior)
@@ -112,7 +112,7 @@ def trace_curve(
             grid = np.array([point.gamma for point in points])
             curve = Curve(grid, slope, error, target.form.priors)
             enough = rough or time.monotonic() > settings.deadline
-            wanted = _to_extend(curve)
+            wanted = to_extend(curve)
             if not wanted and not enough:
                 wanted = _to_refine(curve)
             wanted = wanted[: _MOST_POINTS - len(points)]

@@ -41,7 +41,7 @@ def _with_persons_integrated_out(target: ItemTarget) -> Fitness:
     @cache
     def likelihood() -> MarginalLikelihood:
         some = evenly_spaced(n_persons, min(n_persons, _MOST_PERSONS))
-        return MarginalLikelihood(design, target.fitted_to, some)
+        return MarginalLikelihood.of_design(design, target.fitted_to, some)
 
     def score(vector: Array, rng: np.random.Generator) -> float:
         inputs = target.at(vector.astype(float), target.inputs)

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.chain import Running, advance
+from lsirm_pymc.workers import Scheduler
 
 type InitialValues = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None
 
@@ -31,12 +32,23 @@ class Settings:
     deadline: float = np.inf
     target_accept: float = 0.8
     initvals: InitialValues = None
+    scheduler: Scheduler = None
     runs: int = 1
     bar: tqdm = field(default_factory=lambda: tqdm(total=0, disable=True))
 
     def seed(self) -> int:
         """Draw the seed of one chain."""
         return int(self.rng.integers(2**62))
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the deadline has passed."""
+        return time.monotonic() > self.deadline
+
+    def count_one(self) -> None:
+        """Show progress in work whose length is not known."""
+        self.bar.total = self.bar.n + 2
+        self.bar.update()
 
     def with_share(self, share: float) -> "Settings":
         """Allow a share of the time that is left."""

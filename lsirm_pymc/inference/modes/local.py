@@ -13,7 +13,7 @@ _FEWEST_DRAWS = 200
 _MOST_NUMBERS = 5_000_000
 
 
-class LocalPosterior:
+class LocalShape:
     """What `draws` of one mode, one to a row and in their order, tell of its shape.
 
     Attributes
@@ -22,8 +22,6 @@ class LocalPosterior:
         The draws as wide points, by fold.
     standardisers : list of Standardiser
         One for each fold, fitted without it.
-    typical : list of ItemSide
-        A few of the draws.
     """
 
     def __init__(
@@ -37,9 +35,7 @@ class LocalPosterior:
             self.orientation = Orientation(target.view(wide, "w"))
             wide = self.widened(wide, rng)
         self.folds, self.standardisers = cross_fitted(wide, Layout.of(target, posterior.names))
-        some = wide[evenly_spaced(len(wide), TYPICAL)]
-        self.typical = list(posterior.sides(self.narrowed(some)[0]))
-        self.quadrature = Quadrature(posterior.likelihood, self.typical, rng)
+        self._some = wide[evenly_spaced(len(wide), TYPICAL)]
 
     def widened(self, points: Array, rng: np.random.Generator) -> Array:
         """Align points, and make them wide."""
@@ -56,3 +52,14 @@ class LocalPosterior:
         w = self.posterior.target.view(points, "w")
         w[:], log_factor = self.orientation.narrowed(w)
         return points, log_factor
+
+
+class LocalPosterior(LocalShape):
+    """A mode's shape, with a few `typical` item sides and the `quadrature` that suits them."""
+
+    def __init__(
+        self, posterior: MarginalPosterior, draws: Array, rng: np.random.Generator
+    ) -> None:
+        super().__init__(posterior, draws, rng)
+        self.typical = list(posterior.sides(self.narrowed(self._some)[0]))
+        self.quadrature = Quadrature(posterior.likelihood, self.typical, rng)

@@ -35,30 +35,31 @@ class CompiledSide:
         side: ItemSide,
         example: ItemSide,
     ) -> None:
-        self._shapes = [np.shape(x) for x in example.arrays]
-        self._ends = np.cumsum([np.size(x) for x in example.arrays])
+        self.example = example
+        self._no_weights = np.zeros(len(example.flat()))
         flat = pt.concatenate([pt.as_tensor(part).ravel() for part in side.arrays])
         weights = pt.dvector("weights")
-        shapes = [*values.values(), (int(self._ends[-1]),)]
+        shapes = [*values.values(), self._no_weights.shape]
         total = log_prior + (flat * weights).sum()
         self._function = native_function([*values, weights], shapes, total)
 
+    def flat(self, point: Array) -> tuple[float, Array]:
+        """Give a point's log prior and its flat item side."""
+        log_prior, gradient = self._function(np.concatenate([point, self._no_weights]))
+        return log_prior, gradient[len(point) :]
+
     def __call__(self, point: Array) -> tuple[float, ItemSide]:
         """Give a point's log prior and its item side."""
-        log_prior, gradient = self._function(np.concatenate([point, np.zeros(self._ends[-1])]))
-        pieces = np.split(gradient[len(point) :], self._ends[:-1])
-        beta, shift, slopes, gamma, w, *auxiliary = map(np.reshape, pieces, self._shapes)
-        return log_prior, ItemSide(beta, shift, slopes, gamma, w, tuple(auxiliary))
+        log_prior, flat = self.flat(point)
+        return log_prior, self.example.from_flat(flat)
 
-    def log_prior(self, point: Array) -> tuple[float, Array]:
-        """Give a point's log prior and its gradient."""
-        value, gradient = self._function(np.concatenate([point, np.zeros(self._ends[-1])]))
-        return value, gradient[: len(point)]
+    def chain_rule(self, point: Array, gradient: Array | None = None) -> Array:
+        """Give the posterior's gradient at a point, from the likelihood's in its flat item side.
 
-    def chain_rule(self, point: Array, gradient: ItemSide) -> Array:
-        """Give the posterior's gradient at a point, from the likelihood's in its item side."""
-        weights = [np.ravel(x) for x in gradient.arrays]
-        return self._function(np.concatenate([point, *weights]))[1][: len(point)]
+        Without that, it is the prior's.
+        """
+        weights = self._no_weights if gradient is None else gradient
+        return self._function(np.concatenate([point, weights]))[1][: len(point)]
 
 
 class MarginalPosterior:
@@ -77,13 +78,12 @@ class MarginalPosterior:
         self._variables = {name: x for name, x in target.inputs.items() if name not in INTEGRATED}
         self._variables |= self._persons.trait_prior
         other_observed = [rv for rv in model.observed_RVs if rv is not target.response]
-        free = [model[name] for name in self.names]
-        self._log_prior = model.logp(free + other_observed + model.potentials)
+        self._log_prior = target.log_density_of([model[x] for x in self.names] + other_observed)
 
     @cached_property
     def likelihood(self) -> MarginalLikelihood:
         """The marginal likelihood of all the answers that are fitted."""
-        return MarginalLikelihood(self.target.design, self.target.fitted_to)
+        return MarginalLikelihood.of_design(self.target.design, self.target.fitted_to)
 
     def log_prior(self, points: Array) -> Array:
         """Give the log prior of each point, one to a row, on the target's scale."""
@@ -102,18 +102,29 @@ class MarginalPosterior:
         """Give what the likelihood needs of one point."""
         return next(self.sides(point[None]))
 
-    @cached_property
-    def compiled(self) -> "CompiledSide":
-        """The prior and the item side with their gradients. The first use compiles them."""
-        model = self.target.model
-        target = self.target
-        graphs = model.replace_rvs_by_values(list(self._variables.values()))
-        design = copy(target.design)
+    def side_graph(self) -> ItemSide:
+        """Give the item side as graphs of the model's random variables."""
+        design = copy(self.target.design)
         design.parts = [part.with_shared_indices() for part in design.parts]
-        side = item_side(GRAPH, design, dict(zip(self._variables, graphs, strict=True)))
-        values = {model.rvs_to_values[model[name]]: target.shapes[name] for name in self.names}
-        example = self.side(np.zeros(target.n_shared))
-        return CompiledSide(values, self._log_prior, side, example)
+        return item_side(GRAPH, design, self._variables)
+
+    def compile(self, side: ItemSide) -> CompiledSide:
+        """Compile the prior and these graphs of an item side, with their gradients."""
+        target = self.target
+        model = target.model
+        graphs = list(map(pt.as_tensor, side.arrays))
+        example = target.at(np.zeros(target.n_shared), {str(k): x for k, x in enumerate(graphs)})
+        return CompiledSide(
+            {model.rvs_to_values[model[name]]: target.shapes[name] for name in self.names},
+            self._log_prior,
+            side.with_arrays(model.replace_rvs_by_values(graphs)),
+            side.with_arrays([example[str(k)] for k in range(len(graphs))]),
+        )
+
+    @cached_property
+    def compiled(self) -> CompiledSide:
+        """The prior and the item side with their gradients. The first use compiles them."""
+        return self.compile(self.side_graph())
 
     def _traits(self, position: Array) -> tuple[Array, Array, Array]:
         """View the traits in a target's vector, and give the mean and SD of their prior."""

@@ -182,7 +182,7 @@ class ModeSampler(Sampler):
         return np.concatenate(by_chain)
 
     def _hamiltonian_pays(self, have: int) -> bool:
-        if not self.local.posterior.likelihood.has_gradient:
+        if not self.target.design.has_kernel_cells:
             return False
         vectors = np.concatenate(self.store.with_persons.first(have))
         some = vectors[evenly_spaced(len(vectors), min(len(vectors), 200))].astype(float)

@@ -75,13 +75,14 @@ def _may_count(masses: Sequence[Estimate], errors: float) -> Array:
     return counts
 
 
-def _kept[T](things: Sequence[T], masses: list[Estimate], errors: float) -> list[T]:
+def kept_by_mass[T](things: Sequence[T], masses: list[Estimate], errors: float) -> list[T]:
     """List, heaviest first, the things whose mass may count."""
     counts = _may_count(masses, errors)
     return [things[k] for k in np.argsort([-mass.value for mass in masses]) if counts[k]]
 
 
-def _dropped(masses: list[Estimate], errors: float) -> list[Estimate]:
+def dropped_masses(masses: list[Estimate], errors: float) -> list[Estimate]:
+    """List the other masses."""
     return [
         mass for mass, stays in zip(masses, _may_count(masses, errors), strict=True) if not stays
     ]
@@ -134,8 +135,8 @@ class _Weighing:
             return shaped
         measures = (Mass(x, allowed, _ROUGH_NOISE, settings, _LANGEVIN_ERROR) for _, x in shaped)
         masses = [measure.estimate for measure in measures]
-        self.dropped += _dropped(masses, errors=2)
-        return _kept(shaped, masses, errors=2)
+        self.dropped += dropped_masses(masses, errors=2)
+        return kept_by_mass(shaped, masses, errors=2)
 
     def without_negligible(self, samplers: list[ModeSampler]) -> tuple[list[ModeSampler], Array]:
         """Weigh modes by their trial draws, and give those that may count with their weights."""
@@ -148,9 +149,9 @@ class _Weighing:
             for k in np.flatnonzero(in_doubt):
                 measures[k].refine()
         masses = [measure.estimate for measure in measures]
-        self.dropped += _dropped(masses, errors=0.5)
-        weights = softmax([mass.value for mass in _kept(masses, masses, errors=0.5)])
-        return _kept(samplers, masses, errors=0.5), weights
+        self.dropped += dropped_masses(masses, errors=0.5)
+        weights = softmax([mass.value for mass in kept_by_mass(masses, masses, errors=0.5)])
+        return kept_by_mass(samplers, masses, errors=0.5), weights
 
     def sample(
         self, shaped: list[_Shaped], allowed: Allows, settings: Settings, parted: int
@@ -211,8 +212,8 @@ class _Weighing:
         for _, measure in self.sampled:
             measure.refine_to(_PRECISE if len(self.sampled) > 1 else 1.0, deadline)
         masses = [measure.estimate for _, measure in self.sampled]
-        runs, measures = zip(*_kept(self.sampled, masses, errors=0), strict=True)
-        dropped = sorted(self.dropped + _dropped(masses, errors=0), reverse=True)
+        runs, measures = zip(*kept_by_mass(self.sampled, masses, errors=0), strict=True)
+        dropped = sorted(self.dropped + dropped_masses(masses, errors=0), reverse=True)
         return Modes(list(runs), list(measures), dropped)
 
 
@@ -229,14 +230,17 @@ def sample_modes(
     return weighing.modes(settings.deadline)
 
 
-def approximate_modes(explorer: Explorer, candidates: list[Candidate], settings: Settings) -> Modes:
+def approximate_modes(
+    explorer: Explorer, candidates: list[Candidate], limit: Limit | None, settings: Settings
+) -> Modes:
     """Weigh the candidates by their Langevin draws, and go on with Langevin in those that count."""
-    weighing = _Weighing(explorer, None)
-    shaped = weighing.without_hopeless(candidates, everywhere, settings)
-    regions = Regions(explorer.target, [x.points for x, _ in shaped], everywhere)
+    weighing = _Weighing(explorer, limit)
+    allowed = limit.allows if limit else everywhere
+    shaped = weighing.without_hopeless(candidates, allowed, settings)
+    regions = Regions(explorer.target, [x.points for x, _ in shaped], allowed)
     for k, (candidate, local) in enumerate(shaped):
         share = settings.with_share(1 / (len(shaped) - k))
-        with ApproximateSampler(explorer.target, share, candidate.starts) as sampler:
+        with ApproximateSampler(explorer.target, share, limit, candidate.starts) as sampler:
             run = sampler.run()
         mass = Mass(local, partial(regions.holds, k), _ROUGH_NOISE, settings, _LANGEVIN_ERROR)
         weighing.sampled.append((run, mass))

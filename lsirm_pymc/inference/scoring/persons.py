@@ -3,8 +3,10 @@
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.trait_shape import shaped
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.fused.persons import PersonLikelihood
+from lsirm_pymc.kernel.predictor import STEP
 
 _WARM_UP = 40
 _LEAPS = 5
@@ -31,9 +33,12 @@ class _Chains:
         n_answers = np.bincount(design.person, minlength=n_persons)
         self._curvature = 1 + n_answers[:, None] * np.ones(self.x.shape)
 
+    def _shaped(self, x: Array) -> Array:
+        return shaped(x, self._draw["trait_shape"]) if "trait_shape" in self._draw else x
+
     def inputs(self, x: Array) -> dict[str, Array]:
         """Give the theta and z that x stands for, under the present draw."""
-        theta = self._draw["mean"] + x[:, : self._n_traits] @ self._draw["root"].T
+        theta = self._draw["mean"] + self._shaped(x[:, : self._n_traits]) @ self._draw["root"].T
         inputs = {"theta": theta[:, 0] if self._structure.loadings is None else theta}
         if self._structure.ndim:
             inputs["z"] = x[:, self._n_traits :].copy()
@@ -42,12 +47,15 @@ class _Chains:
     def _density(self, x: Array) -> tuple[Array, Array]:
         value, gradient = self._likelihood({**self._draw, **self.inputs(x)})
         gradient[:, : self._n_traits] = gradient[:, : self._n_traits] @ self._draw["root"]
+        if "trait_shape" in self._draw:
+            rise = self._shaped(x[:, 0] + STEP) - self._shaped(x[:, 0] - STEP)
+            gradient[:, 0] *= rise / (2 * STEP)
         return value - 0.5 * _squares(x), gradient - x
 
     def take_draw(self, draw: Draws, theta: Array | None) -> None:
         """Go on to another draw of the items. The answers pin `theta`, so that stays put."""
         self._draw = draw
-        if theta is not None:
+        if theta is not None and "trait_shape" not in draw:
             about_mean = theta.reshape(-1, self._n_traits) - draw["mean"]
             self.x[:, : self._n_traits] = np.linalg.solve(draw["root"], about_mean.T).T
         self._value, self._gradient = self._density(self.x)

@@ -16,7 +16,8 @@ from lsirm_pymc.inference.scoring.persons import sample_persons
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import OF_PERSONS
-from lsirm_pymc.models.formula.terms import Term, Terms, coefficients_name
+from lsirm_pymc.models.formula.person_terms import effects_on_persons
+from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.intervals import CI_PROB, position_columns
 from lsirm_pymc.results.items.abilities import AbilityScale, item_penalties, person_columns
 from lsirm_pymc.results.items.posterior import ItemPosterior
@@ -43,6 +44,8 @@ class _Calibration:
         correlation = prior.get("trait_correlation", np.eye(fit.design.structure.n_traits))
         of_items = [name for name in fit.description.inputs if name not in OF_PERSONS]
         self._draws = fit.joint(most, of_items) | {"root": sd * np.linalg.cholesky(correlation)}
+        if "trait_shape" in prior:
+            self._draws["trait_shape"] = prior["trait_shape"]
 
         self._common_mean = np.zeros((self.count, 1, 1))
         if fit.form.formula is None and "theta_mean" in prior:
@@ -53,20 +56,13 @@ class _Calibration:
                 )
             self._common_mean = prior["theta_mean"][:, :1, None]
 
-    def _coefficients(self, term: Term) -> Array:
-        name = coefficients_name(term.group) if term.group else "effect"
-        draws = self._fit.joint(self._most, [name])[name].reshape(self.count, -1)
-        return draws if term.group else draws[:, 1:]  # without the intercept
-
-    def for_persons(self, terms: Terms, n_persons: int) -> dict[str, Array]:
+    def for_persons(self, terms: Terms) -> dict[str, Array]:
         """Add what the covariates say of these persons."""
-        totals = {"theta": self._common_mean}
-        for term in (terms.fixed, *terms.varying):
-            for name in term.maps.keys() & {"theta", "person_effects"}:
-                effects = (term.maps[name] @ self._coefficients(term).T).T
-                totals[name] = totals.get(name, 0) + effects.reshape(self.count, n_persons, -1)
-        mean = totals.pop("theta") * terms.abilities
-        return self._draws | totals | {"mean": mean}
+        effects = effects_on_persons(terms, lambda name: self._fit.joint(self._most, [name])[name])
+        mean = self._common_mean
+        if "theta_mean" in effects:
+            mean = effects.pop("theta_mean")[..., None]
+        return self._draws | effects | {"mean": mean * terms.abilities}
 
 
 def _score_chunk(
@@ -172,7 +168,7 @@ def score(
             structure = terms.structure(form.ndim, form.inner)
             answers = replace(some, person_info=some.person_info[[]])
             design = Design(answers, fit.design.families, structure, scaling)
-            given = [side.for_persons(terms, len(some.persons)) for side in sides]
+            given = [side.for_persons(terms) for side in sides]
             yield design, given, seed, scale, ci_prob
 
     blocks = in_order(

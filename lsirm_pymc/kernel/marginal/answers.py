@@ -1,6 +1,7 @@
 """Some persons' answers to the items of one family, and their log likelihood at nodes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,112 +14,171 @@ from lsirm_pymc.kernel.cells import cell_key
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.at_nodes import Cells, Parameters, item_terms, sweep
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
-from lsirm_pymc.kernel.marginal.nodes import Nodes
 
 
-class Block(NamedTuple):
-    """One family's share of a block of persons. `key` is that of its kernel cell, if it has one."""
+class Batch(NamedTuple):
+    """One family's share of a few persons, with each cell's `person` counted among those.
+
+    The methods take nodes `x` as (person, coordinate, node).
+    """
 
     family: Family
-    key: str | None
+    person: Array
     cells: Cells
     given: Parameters
-    in_design: Array
 
-    def add_log_likelihood(self, nodes: Nodes, total: Array) -> None:
+    def add_log_likelihood(self, x: Array, total: Array) -> None:
         """Add to `total`, by person and node, all but the terms of `Answers.free_of_eta`."""
-        if self.key is None:
-            self._add_plainly(nodes, total)
+        if self.family.kernel is None:
+            self._add_plainly(x, total)
         else:
-            self._sweep(nodes, total, None)
+            self._sweep(x, total, None, False, None)
 
-    def gradient(self, nodes: Nodes, weights: Array) -> Parameters:
-        """Give the gradient of the weighted sum over the nodes. That takes a kernel cell."""
-        by_lane = Parameters(*(np.zeros((*x.shape, WIDTH), "float32") for x in self.given))
-        self._sweep(nodes, weights, by_lane)
-        return Parameters(*(x @ np.ones(WIDTH, "float32") for x in by_lane))
+    def gradient(
+        self, x: Array, weights: Array, by_person: bool, residuals: Array | None = None
+    ) -> Parameters:
+        """Give the gradient of the weighted sum over the nodes. That takes a kernel cell.
 
-    def _sweep(self, nodes: Nodes, by_node: Array, sums: Parameters | None) -> None:
-        shape = nodes.x.shape[1], self.given.slopes.shape[1], self.given.w.shape[1]
+        That in the offset is by cell. The others have a first axis, with a row for each person or
+        else one for all. `residuals` is filled as `sweep` tells.
+        """
+        rows = len(weights) if by_person else 1
+        shapes = [self.given.offset.shape] + [(rows, *part.shape) for part in self.given[1:]]
+        by_lane = Parameters(*(np.zeros((*shape, WIDTH), "float32") for shape in shapes))
+        self._sweep(x, weights, by_lane, by_person, residuals)
+        ones = np.ones(WIDTH, "float32")
+        return Parameters(*((s.reshape(-1, WIDTH) @ ones).reshape(s.shape[:-1]) for s in by_lane))
+
+    def shifted(self, step: float) -> "Batch":
+        """Add a step to eta in every cell."""
+        return self._replace(given=self.given._replace(offset=self.given.offset + np.float32(step)))
+
+    def _sweep(
+        self,
+        x: Array,
+        by_node: Array,
+        sums: Parameters | None,
+        by_person: bool,
+        residuals: Array | None,
+    ) -> None:
+        shape = x.shape[1], self.given.slopes.shape[1], self.given.w.shape[1]
         scratch = np.zeros((1 + len(self.given.auxiliary)) * WIDTH, "float32")
-        run = sweep(self.key, *shape, sums is not None)
-        run(nodes.x, by_node, self.cells, self.given, sums, scratch)
+        run = sweep(cell_key(self.family), *shape, sums is not None)
+        run(x, by_node, self.cells, self.given, sums, by_person, residuals, scratch)
 
-    def _add_plainly(self, nodes: Nodes, total: Array) -> None:
+    def _add_plainly(self, nodes: Array, total: Array) -> None:
         cells = self.cells
         given = self.given
         n_slopes = given.slopes.shape[1]
-        person = np.repeat(np.arange(len(total)), np.diff(cells.start))
         for item in np.unique(cells.item):
             at = np.flatnonzero(cells.item == item)
-            x = nodes.x[person[at]]
-            eta = given.offset[cells.slot[at], None] + given.slopes[item] @ x[:, :n_slopes]
+            x = nodes[self.person[at]]
+            eta = given.offset[at, None] + given.slopes[item] @ x[:, :n_slopes]
             apart = x[:, n_slopes:] - given.w[item, :, None]
             eta -= given.gamma[0] * np.sqrt((apart**2).sum(axis=1))
             values = given.auxiliary[cells.auxiliary_start[item] : cells.auxiliary_start[item + 1]]
             auxiliary = Auxiliary(values[None].astype(float), np.zeros(len(at), int), len(values))
             y = cells.y[at].astype(float)
-            total[person[at]] += self.family.log_density(NUMPY, y, eta.T.astype(float), auxiliary).T
+            density = self.family.log_density(NUMPY, y, eta.T.astype(float), auxiliary)
+            total[self.person[at]] += density.T
 
 
+@dataclass(frozen=True, eq=False)
 class Answers:
-    """The answers `y` of the `persons` at these increasing positions, to the items of a part."""
+    """Some persons' answers to the items of a part, person after person, in few bytes.
 
-    def __init__(self, design: Design, part: Part, y: Array, persons: Array) -> None:
-        self._part = part
-        self._key = cell_key(part.family) if part.family.kernel else None
-        wanted = np.isin(design.item, part.items) & np.isin(design.person, persons)
-        seen = np.flatnonzero(wanted & ~np.isnan(y))
-        self._in_design = seen[np.argsort(design.person[seen], kind="stable")]
-        ends = np.append(persons, len(design.data.persons))
-        self._start = np.searchsorted(design.person[self._in_design], ends)
-        self._item = design.item[self._in_design].astype("int32")
-        self._y = y[self._in_design].astype("float32")
-        self._counts = _counts_by_person(design, part, y, persons)
-        self._totals = self._counts.sum(axis=0)
+    Answers are of one `kind` if they are to the same item, and add the same to the family's counts.
 
-    def block(self, persons: slice, side: ItemSide, auxiliary: Array) -> Block:
-        """Gather what the kernel needs for a block of the persons."""
-        start = self._start[persons.start : persons.stop + 1]
+    Attributes
+    ----------
+    start : ndarray
+        Each person's first cell, and then the end of the last person's.
+    y, kind : ndarray
+        One entry for each cell.
+    item, counts, log_unit
+        One row for each kind. The item's answers were divided by its unit.
+    """
+
+    part: Part
+    start: Array
+    y: Array
+    kind: Array
+    item: Array
+    counts: sparse.csr_array
+    log_unit: Array
+
+    @classmethod
+    def gathered(cls, design: Design, part: Part, y: Array, persons: Array) -> Self:
+        """Take from `y` what the `persons` at these increasing positions answered, if not NaN."""
+        owners = []
+        values = []
+        kinds = []
+        items: list[int] = []
+        counts = []
+        for item in part.items.tolist():
+            cells, owner = design.cells_among(item, persons)
+            answers = (y[cells] - design.centre[item]) / design.unit[item]
+            answered = ~np.isnan(answers)
+            width = part.start[item + 1] - part.start[item]
+            kind, of_kinds = _kinds(part.family, answers[answered], width)
+            owners.append(owner[answered].astype(np.min_scalar_type(len(persons))))
+            values.append(answers[answered].astype("uint8" if design.in_bytes else "float32"))
+            kinds.append(len(items) + kind)
+            items += [item] * len(of_kinds)
+            counts.append(of_kinds)
+
+        owner = np.concatenate(owners)
+        order = np.argsort(owner, kind="stable")
+        return cls(
+            part,
+            np.searchsorted(owner[order], np.arange(len(persons) + 1)),
+            np.concatenate(values)[order],
+            np.concatenate(kinds).astype(np.min_scalar_type(len(items)))[order],
+            np.array(items, "int32"),
+            sparse.block_diag(list(map(sparse.coo_array, counts)), format="csr"),
+            np.log(design.unit[items]),
+        )
+
+    def of(self, some: Array) -> Self:
+        """Keep some of these persons."""
+        lengths = np.diff(self.start)[some]
+        start = np.concatenate([[0], np.cumsum(lengths)])
+        cells = np.arange(start[-1]) + np.repeat(self.start[some] - start[:-1], lengths)
+        return replace(self, start=start, y=self.y[cells], kind=self.kind[cells])
+
+    def batch(self, persons: slice, side: ItemSide, auxiliary: Array, shift: Array | None) -> Batch:
+        """Gather what the kernel needs for a few persons, whose covariates add a `shift` by item."""
+        start = self.start[persons.start : persons.stop + 1]
         cells = slice(start[0], start[-1])
-        item = self._item[cells]
-        if len(side.shift):
-            slot = np.arange(len(item), dtype="int32")
-            offset = side.beta[item] + side.shift[self._in_design[cells]]
-        else:
-            slot = item
-            offset = side.beta
+        person = np.repeat(np.arange(len(start) - 1), np.diff(start))
+        item = self.item[self.kind[cells]]
+        offset = side.beta[item] if shift is None else side.beta[item] + shift[person, item]
         arrays = offset, side.slopes, side.gamma, side.w, auxiliary
         given = Parameters(*(np.array(x, "float32", order="C", ndmin=1) for x in arrays))
-        answers = Cells(start - start[0], item, slot, self._y[cells], self._part.start)
-        return Block(self._part.family, self._key, answers, given, self._in_design[cells])
+        answers = Cells(start - start[0], item, self.y[cells].astype("float32"), self.part.start)
+        return Batch(self.part.family, person, answers, given)
 
-    def free_of_eta(self, auxiliary: Array, persons: slice | None = None) -> tuple[Array, Array]:
-        """Give each person's terms that a kernel cell leaves out, and the gradient of their sum."""
-        if self._key is None or not len(auxiliary):
-            n_persons = len(self._start[:-1][persons or slice(None)])
-            return np.zeros(n_persons), np.zeros(len(auxiliary))
-        counts = self._counts
-        totals = self._totals
-        if persons is not None:
-            counts = counts[persons]
-            totals = counts.sum(axis=0)
-        run = item_terms(self._key)
-        each, gradient, _ = run(np.array(auxiliary, float), self._part.start, totals)
-        return counts @ each, gradient
+    def kinds_given(self, persons: slice) -> sparse.csr_array:
+        """Mark the kinds of answer that each of these persons gave."""
+        start = self.start[persons.start : persons.stop + 1]
+        kind = self.kind[start[0] : start[-1]]
+        shape = len(start) - 1, len(self.item)
+        return sparse.csr_array((np.ones(len(kind)), kind, start - start[0]), shape)
+
+    def free_of_eta(self, auxiliary: Array) -> tuple[Array, sparse.csr_array]:
+        """Give what a kernel cell leaves out for each kind of answer, and its gradient."""
+        if self.part.family.kernel is None or not len(auxiliary):
+            return -self.log_unit, sparse.csr_array(self.counts.shape)
+        run = item_terms(cell_key(self.part.family))
+        each, (values, columns, start), _ = run(np.array(auxiliary, float), self.part.start)
+        gradient = sparse.csr_array((values, columns, start), (len(each), len(each)))
+        return self.counts @ each - self.log_unit, self.counts @ gradient
 
 
-def _counts_by_person(design: Design, part: Part, y: Array, persons: Array) -> sparse.csr_array:
-    """Give each person's share of the family's counts, in which its item terms are linear."""
-    widths = np.diff(part.start)
-    counts = [sparse.csr_array((len(persons), 0))]
-    for item in part.items[widths[part.items] > 0]:
-        answers = y[design.cells_of(item)]
-        answering = design.person[design.cells_of(item)]
-        answered = ~np.isnan(answers)
-        values, which = np.unique(answers[answered], return_inverse=True)
-        of_value = [part.family.counts(value, widths[item]) for value in values[:, None]]
-        table = np.zeros((len(design.data.persons), widths[item]))
-        table[answering[answered]] = np.reshape(of_value, (-1, widths[item]))[which]
-        counts.append(sparse.csr_array(table[persons]))
-    return sparse.hstack(counts, format="csr")
+def _kinds(family: Family, y: Array, width: int) -> tuple[Array, Array]:
+    """Sort one item's answers into kinds, and give what each kind adds to the counts."""
+    of_first = family.counts(y[:1], width)
+    if np.array_equal(family.counts(y, width), len(y) * of_first):
+        return np.zeros(len(y), int), of_first[None]
+    values, kind = np.unique(y, return_inverse=True)
+    return kind, np.array([family.counts(value, width) for value in values[:, None]])

@@ -4,8 +4,7 @@ At a node x, whose last `ndim` coordinates are the position z, a cell has the pr
 
     eta = offset + x . slopes_i - gamma ||z - w_i||.
 
-The offset is the item's, or with covariates the cell's own. The lanes run over nodes, so gaps in
-the table cost nothing.
+Each cell has an offset of its own. The lanes run over nodes, so gaps in the table cost nothing.
 """
 
 import math
@@ -65,7 +64,6 @@ class Cells(NamedTuple):
 
     start: Array  # each person's first cell, then the end of the last person's
     item: Array
-    slot: Array  # where each cell's offset lies
     y: Array
     auxiliary_start: Array  # where each item's auxiliary parameters begin
 
@@ -86,26 +84,38 @@ def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callab
 
     Without `gradient` it adds each node's log likelihood to `by_node`, leaving out the terms that
     are free of eta. With it, `by_node` holds weights, and it adds the weighted gradients to `sums`,
-    lane by lane.
+    lane by lane, and `by_person` if so asked. Any `residuals`, as (person, item, node), get the
+    slope in eta times the root of the weight.
     """
     first_axis = size - ndim
     version = source_version()
 
     @without_reference_counts(cache=True, nogil=True)
     def run(
-        x: Array, by_node: Array, cells: Cells, given: Parameters, sums: Parameters, scratch: Array
+        x: Array,
+        by_node: Array,
+        cells: Cells,
+        given: Parameters,
+        sums: Parameters,
+        by_person: bool,
+        residuals: Array | None,
+        scratch: Array,
     ) -> int:
+        n_items = len(given.w)
         blocks = by_node.shape[1] // WIDTH
         zero = fill(load(scratch, 0), 0.0)
         gamma = given.gamma[0]
         for j in range(len(by_node)):
+            owner = j if by_person else 0
             for block in range(blocks):
                 row = j * size * blocks + block  # of the first coordinate; the next is `blocks` on
                 total = zero
                 product = zero + 1.0
+                weight = load(by_node, j * blocks + block)
+                root_of_weight = sqrt(weight)
                 for c in range(np.uint64(cells.start[j]), np.uint64(cells.start[j + 1])):
                     i = np.uint64(cells.item[c])
-                    eta = fill(zero, given.offset[np.uint64(cells.slot[c])])
+                    eta = fill(zero, given.offset[c])
                     for k in range(linear):
                         eta += load(x, row + k * blocks) * given.slopes[i, k]
                     square = zero + TINY
@@ -128,20 +138,24 @@ def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callab
                             product = significand(product)
                         continue
 
-                    weight = load(by_node, j * blocks + block)
-                    slope = weight * _cell(key, y, eta, given.auxiliary, first, last, scratch)[2]
+                    of_eta = _cell(key, y, eta, given.auxiliary, first, last, scratch)[2]
+                    slope = weight * of_eta
+                    if residuals is not None:
+                        place = (j * n_items + np.int64(i)) * blocks + block
+                        store(residuals, place, root_of_weight * of_eta)
                     for k in range(first, last):
-                        add_to(sums.auxiliary, k, weight * load(scratch, k))
+                        of_auxiliary = weight * load(scratch, k)
+                        add_to(sums.auxiliary, owner * len(given.auxiliary) + k, of_auxiliary)
                         store(scratch, k, zero)
-                    add_to(sums.offset, np.int64(cells.slot[c]), slope)
+                    add_to(sums.offset, np.int64(c), slope)
+                    item = owner * n_items + np.int64(i)
                     for k in range(linear):
-                        along = slope * load(x, row + k * blocks)
-                        add_to(sums.slopes, np.int64(i) * linear + k, along)
+                        add_to(sums.slopes, item * linear + k, slope * load(x, row + k * blocks))
                     along_distance = gamma * slope / distance
                     for k in range(ndim):
                         apart = load(x, row + (first_axis + k) * blocks) - given.w[i, k]
-                        add_to(sums.w, np.int64(i) * ndim + k, along_distance * apart)
-                    add_to(sums.gamma, 0, -slope * distance)
+                        add_to(sums.w, item * ndim + k, along_distance * apart)
+                    add_to(sums.gamma, owner, -slope * distance)
                 if not gradient:
                     add_to(by_node, j * blocks + block, total - log(product))
         return version  # part of Numba's cache key, which otherwise ignores the families' source
@@ -150,24 +164,29 @@ def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callab
 
 
 @cache
-def item_terms(key: str) -> Callable[..., tuple[Array, Array, int]]:
-    """Compile the terms that are free of eta: what one of each count adds, and the gradient."""
+def item_terms(key: str) -> Callable[..., tuple[Array, tuple[Array, Array, Array], int]]:
+    """Compile the terms that are free of eta, which are linear in the family's counts.
+
+    It gives what one of each count adds, and the gradients of that as compressed sparse rows.
+    """
     version = source_version()
 
     @njit(cache=True, nogil=True, error_model="numpy")
-    def run(auxiliary: Array, start: Array, counts: Array) -> tuple[Array, Array, int]:
+    def run(auxiliary: Array, start: Array) -> tuple[Array, tuple[Array, Array, Array], int]:
         each = np.zeros(len(auxiliary))
-        gradient = np.zeros(len(auxiliary))
+        gradients = np.zeros((np.diff(start) ** 2).sum())
+        columns = np.zeros(len(gradients), np.int64)
+        rows = np.zeros(len(auxiliary) + 1, np.int64)
         single = np.zeros(len(auxiliary))
-        unused = np.zeros(len(auxiliary))
         for i in range(len(start) - 1):
             at = slice(start[i], start[i + 1])
             for k in range(at.start, at.stop):
+                rows[k + 1] = rows[k] + at.stop - at.start
+                columns[rows[k] : rows[k + 1]] = np.arange(at.start, at.stop)
+                gradient = gradients[rows[k] : rows[k + 1]]
                 single[k] = 1
-                each[k] = _item_term(key, auxiliary[at], single[at], unused[at])
+                each[k] = _item_term(key, auxiliary[at], single[at], gradient)
                 single[k] = 0
-            if at.stop > at.start:
-                _item_term(key, auxiliary[at], counts[at], gradient[at])
-        return each, gradient, version
+        return each, (gradients, columns, rows), version
 
     return run

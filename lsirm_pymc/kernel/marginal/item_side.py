@@ -1,81 +1,110 @@
 """The predictor as a function of a person's latent vector x, for one draw of the items."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import Functions, Tensor
+from lsirm_pymc.core.trait_shape import N_RAMPS
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.structure import Structure
 
-TRAIT_PRIOR = ("theta_mean", "sigma_theta", "trait_correlation")
+TRAIT_PRIOR = ("theta_mean", "sigma_theta", "trait_correlation", "trait_shape")
 INTEGRATED = ("theta", "z")
 
 
 class ItemSide(NamedTuple):
     """All that a person's integral depends on, or else the gradient in it.
 
-    In a cell, eta = beta_i + shift + x . slopes_i - gamma ||z - w_i||. `shift` is what covariates
-    add to each cell, and is empty without them. `auxiliary` has the parameters of each family in
-    the design. Made with `GRAPH`, it holds their graphs.
+    In a cell, eta = beta_i + x . slopes_i - gamma ||z - w_i|| + u_j . v_i. The last term is what
+    covariates add, and has no columns without them. `auxiliary` has the parameters of each family
+    in the design. If the trait is `shaped`, the functions of its basis take the place of x's first
+    coordinate. Made with `GRAPH`, it holds graphs.
     """
 
     beta: Array
-    shift: Array
     slopes: Array
     gamma: Array
     w: Array
+    u: Array
+    v: Array
     auxiliary: tuple[Array, ...]
+    shaped: bool = False
 
     @property
     def arrays(self) -> tuple[Array, ...]:
         """Every array, with the families' last."""
-        return (*self[:-1], *self.auxiliary)
+        return (self.beta, self.slopes, self.gamma, self.w, self.u, self.v, *self.auxiliary)
 
     @property
     def size(self) -> int:
         """The length of x."""
-        return self.slopes.shape[1] + self.w.shape[1]
+        return self.slopes.shape[1] + self.w.shape[1] - self.shaped * (N_RAMPS - 1)
+
+    def with_arrays(self, arrays: Sequence[Array]) -> "ItemSide":
+        """Put others in the place of the `arrays`."""
+        beta, slopes, gamma, w, u, v, *auxiliary = arrays
+        return ItemSide(beta, slopes, gamma, w, u, v, tuple(auxiliary), self.shaped)
+
+    def flat(self) -> Array:
+        """Lay the arrays end to end, keeping any axes that they have in front."""
+        stack = self.beta.shape[:-1]
+        return np.concatenate([np.reshape(x, (*stack, -1)) for x in self.arrays], axis=-1)
+
+    def from_flat(self, flat: Array) -> "ItemSide":
+        """View vectors along the last axis as arrays of these shapes."""
+        arrays = []
+        end = 0
+        for x in self.arrays:
+            arrays.append(flat[..., end : end + x.size].reshape(flat.shape[:-1] + x.shape))
+            end += x.size
+        return self.with_arrays(arrays)
+
+
+def trait_root(xp: Functions, structure: Structure, values: Mapping[str, Tensor]) -> Tensor:
+    """Give the Cholesky root of the traits' prior covariance."""
+    spread = values.get("sigma_theta", 1.0) * np.ones(structure.n_traits)
+    root: Tensor = np.eye(structure.n_traits)
+    if "trait_correlation" in values:
+        root = xp.cholesky(values["trait_correlation"])
+    return spread[:, None] * root
 
 
 def trait_prior(
     xp: Functions, design: Design, values: Mapping[str, Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Give the traits' prior as theta_j = mean_j + root x_j, with the mean as person by trait."""
-    n_traits = design.structure.n_traits
-    shifted = np.ones(n_traits)
-    if design.structure.has_general_trait:
-        shifted[1:] = 0  # beside a general trait, the others are slopes on properties of items
-    mean = values.get("theta_mean", np.zeros(len(design.data.persons)))[:, None] * shifted
-    spread = values.get("sigma_theta", 1.0) * np.ones(n_traits)
-    root: Tensor = np.eye(n_traits)
-    if "trait_correlation" in values:
-        root = xp.cholesky(values["trait_correlation"])
-    return mean, spread[:, None] * root
+    mean = values.get("theta_mean", np.zeros(len(design.data.persons)))
+    return mean[:, None] * design.structure.abilities, trait_root(xp, design.structure, values)
 
 
 def item_side(xp: Functions, design: Design, inputs: Mapping[str, Tensor]) -> ItemSide:
     """Write the predictor in terms of x, given one draw of all but the `INTEGRATED`."""
     structure = design.structure
-    beta = inputs["beta"]
+    n_items = len(design.unit)
     mean, root = trait_prior(xp, design, inputs)
     theta = mean[:, 0] if structure.loadings is None else mean
     u, v = structure.features(xp, {**inputs, "theta": theta})
-
-    shift = np.zeros(0)
-    if inputs.keys() & {"theta_mean", "item_effects", "person_effects", "extra"}:
-        shift = (u[xp.index(design.person)] * v[xp.index(design.item)]).sum(axis=1)
-    if "extra" in inputs:
-        shift = shift + inputs["extra"][xp.index(design.person), xp.index(design.item)]
-
     slopes = v[:, : structure.n_traits] @ root
+    if "trait_shape" in inputs:
+        slopes = slopes * inputs["trait_shape"]
+
+    if "extra" in inputs:
+        u = xp.concatenate([u, inputs["extra"]], axis=1)
+        v = xp.concatenate([v, np.eye(n_items)], axis=1)
+    elif inputs.keys().isdisjoint({"theta_mean", "item_effects", "person_effects"}):
+        u = np.zeros((0, 0))
+        v = np.zeros((n_items, 0))
+
     auxiliary = tuple(part.auxiliary(xp, inputs) for part in design.parts)
     gamma: Tensor = np.zeros(())
-    w: Tensor = np.zeros((len(design.unit), 0))
+    w: Tensor = np.zeros((n_items, 0))
     if structure.n_distance_axes:
         gamma = inputs["gamma"]
         w = inputs["w"]
     elif structure.ndim:
         slopes = xp.concatenate([slopes, inputs["gamma"] * inputs["w"]], axis=1)
-    return ItemSide._make([beta, shift, slopes, gamma, w, auxiliary])
+    parts = inputs["beta"], slopes, gamma, w, u, v, auxiliary
+    return ItemSide._make([*parts, "trait_shape" in inputs])

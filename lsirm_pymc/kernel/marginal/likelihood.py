@@ -9,126 +9,156 @@ on nodes of that person's own.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.trait_shape import basis
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.marginal.answers import Answers, Block
+from lsirm_pymc.kernel.marginal.answers import Answers, Batch
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
-from lsirm_pymc.kernel.marginal.nodes import Nodes, Proposals, resampled, weighted_moments
+from lsirm_pymc.kernel.marginal.nodes import Nodes, Proposals, weighted_moments
 
 _MOST_PASSES = 40
 _SETTLED = 0.1  # the rise in the mean log of the effective nodes at which proposals are final
 
 
-class _Weighed(NamedTuple):
-    """A block's nodes, with weights that sum to one for each person."""
+class Weighed(NamedTuple):
+    """A few persons' nodes, with weights that sum to one for each person.
 
-    nodes: Nodes
-    weights: Array
-    log_total: Array
-    blocks: list[Block]
-
-
-class MarginalLikelihood:
-    """The marginal likelihood of the responses `y`, leaving out those that are NaN.
-
-    It covers the `persons` at these increasing positions, or by default all. Each method takes the
-    `nodes` that their `Proposals` place.
+    `x` has the nodes as the item side's slopes take them. `log_total` lacks the terms that are free
+    of eta.
     """
 
-    def __init__(self, design: Design, y: Array, persons: Array | None = None) -> None:
-        everyone = np.arange(len(design.data.persons))
-        self.design = design
-        self.persons = everyone if persons is None else persons
-        self._y = y
-        scaled = np.asarray(design.scaled(y), float)
-        self._answers = [Answers(design, part, scaled, self.persons) for part in design.parts]
-        log_unit = np.log(design.unit)[design.item] * ~np.isnan(scaled)
-        self._log_units = np.bincount(design.person, log_unit, len(everyone))[self.persons]
+    nodes: Nodes
+    x: Array
+    weights: Array
+    log_total: Array
+    batches: list[Batch]
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalLikelihood:
+    """The marginal likelihood of some persons' answers, family by family.
+
+    Each person's u is their row of `covariates` times the item side's u. Each method takes the
+    `nodes` that the persons' `Proposals` place.
+    """
+
+    answers: list[Answers]
+    covariates: sparse.csr_array
+
+    @classmethod
+    def of_design(cls, design: Design, y: Array, persons: Array | None = None) -> Self:
+        """Cover the `persons` at these increasing positions, or all. NaN in `y` is left out."""
+        n_persons = len(design.data.persons)
+        if persons is None:
+            persons = np.arange(n_persons)
+        own_row = (np.ones(len(persons)), persons, np.arange(len(persons) + 1))
+        return cls(
+            [Answers.gathered(design, part, y, persons) for part in design.parts],
+            sparse.csr_array(own_row, (len(persons), n_persons)),
+        )
 
     @property
-    def has_gradient(self) -> bool:
-        """Whether `with_gradient` can be used, which takes a kernel cell of every family."""
-        return self.design.has_kernel_cells
+    def n_persons(self) -> int:
+        """The number of persons."""
+        return self.covariates.shape[0]
 
     def of(self, some: Array) -> "MarginalLikelihood":
         """Keep some of these persons."""
-        return MarginalLikelihood(self.design, self._y, self.persons[some])
+        return MarginalLikelihood([x.of(some) for x in self.answers], self.covariates[some])
 
-    def _weighed(self, side: ItemSide, nodes: Iterable[Nodes]) -> Iterator[_Weighed]:
+    def weighed(self, side: ItemSide, nodes: Iterable[Nodes]) -> Iterator[Weighed]:
+        """Weigh the nodes, a few persons at a time."""
         for some in nodes:
-            pairs = zip(self._answers, side.auxiliary, strict=True)
-            blocks = [answers.block(some.persons, side, auxiliary) for answers, auxiliary in pairs]
+            shift = self.covariates[some.persons] @ side.u @ side.v.T if side.u.size else None
+            batches = [
+                answers.batch(some.persons, side, auxiliary, shift)
+                for answers, auxiliary in zip(self.answers, side.auxiliary, strict=True)
+            ]
+            x = some.x
+            if side.shaped:
+                x = np.concatenate([*basis(x[:, :1]), x[:, 1:]], axis=1)
             weights = some.exponent.copy()
-            for block in blocks:
-                block.add_log_likelihood(some, weights)
+            for batch in batches:
+                batch.add_log_likelihood(x, weights)
             peak = weights.max(axis=1)
             # The floor keeps the weights clear of subnormal numbers, which are slow.
             weights = np.exp(np.maximum(weights - peak[:, None], -50)) * some.volume
             total = weights.sum(axis=1)
             log_total = some.log_factor + peak + np.log(total)
-            yield _Weighed(some, weights / total[:, None], log_total, blocks)
+            yield Weighed(some, x, weights / total[:, None], log_total, batches)
 
-    def _free_of_eta(
-        self, side: ItemSide, persons: slice | None = None
-    ) -> tuple[Array, list[Array]]:
-        pairs = zip(self._answers, side.auxiliary, strict=True)
-        terms, gradients = zip(
-            *(answers.free_of_eta(auxiliary, persons) for answers, auxiliary in pairs), strict=True
-        )
-        return sum(terms) - self._log_units[persons or slice(None)], list(gradients)
+    def free_of_eta(self, side: ItemSide, by_person: bool = False) -> tuple[Array, ItemSide]:
+        """Give each person's terms that the nodes leave out, and their gradient as `gradient` does."""
+        total = np.zeros(self.n_persons)
+        gradient = _zero_gradient(side, self.n_persons if by_person else 1)
+        parts = zip(self.answers, side.auxiliary, gradient.auxiliary, strict=True)
+        for answers, auxiliary, of_family in parts:
+            of_kinds, slopes = answers.free_of_eta(auxiliary)
+            if of_kinds.any():
+                given = answers.kinds_given(slice(0, self.n_persons))
+                total += given @ of_kinds
+                of_family += (given @ slopes).toarray() if by_person else given.sum(axis=0) @ slopes
+        return total, gradient
 
     def by_person(self, side: ItemSide, nodes: Iterable[Nodes]) -> Array:
         """Give each person's log marginal likelihood."""
-        integrals = np.concatenate([found.log_total for found in self._weighed(side, nodes)])
-        return integrals + self._free_of_eta(side)[0]
+        integrals = np.concatenate([found.log_total for found in self.weighed(side, nodes)])
+        return integrals + self.free_of_eta(side)[0]
 
-    def with_gradient(
-        self, side: ItemSide, nodes: Iterable[Nodes], persons: slice | None = None
-    ) -> tuple[float, ItemSide]:
-        """Give the log marginal likelihood, and its gradient with the nodes held still.
+    def gradient(
+        self, side: ItemSide, found: Weighed, by_person: bool, residuals: Array | None = None
+    ) -> ItemSide:
+        """Give the gradient of `found.log_total`, with the nodes held still.
 
-        It is that of all, or of the `persons` to whom the nodes belong.
+        Each array has a first axis, with a row for each person or else one for all. That takes a
+        kernel cell of every family.
         """
-        terms, auxiliary = self._free_of_eta(side, persons)
-        total = terms.sum()
-        beta, shift, slopes, gamma, w = (np.zeros(np.shape(x)) for x in side[:-1])
-        for found in self._weighed(side, nodes):
-            total += found.log_total.sum()
-            for block, of_family in zip(found.blocks, auxiliary, strict=True):
-                gradient = block.gradient(found.nodes, found.weights)
-                if len(shift):
-                    shift[block.in_design] = gradient.offset
-                    beta += np.bincount(block.cells.item, gradient.offset, len(beta))
-                else:
-                    beta += gradient.offset
-                slopes += gradient.slopes
-                gamma += gradient.gamma[0]
-                w += gradient.w
-                of_family += gradient.auxiliary
-        return float(total), ItemSide(beta, shift, slopes, gamma, w, tuple(auxiliary))
+        n_persons = len(found.weights)
+        total = _zero_gradient(side, n_persons if by_person else 1)
+        of_eta = np.zeros((n_persons, len(side.beta)))
+        for batch, of_family in zip(found.batches, total.auxiliary, strict=True):
+            gradient = batch.gradient(found.x, found.weights, by_person, residuals)
+            of_eta[batch.person, batch.cells.item] = gradient.offset
+            total.slopes[:] += gradient.slopes
+            total.gamma[:] += gradient.gamma[:, 0]
+            total.w[:] += gradient.w
+            of_family += gradient.auxiliary
+        total.beta[:] = of_eta if by_person else of_eta.sum(axis=0)
+        if not side.u.size:
+            return total
+        covariates = self.covariates[found.nodes.persons]
+        if by_person:
+            total.u[:] = covariates.toarray()[:, :, None] * (of_eta @ side.v)[:, None, :]
+            total.v[:] = of_eta[:, :, None] * (covariates @ side.u)[:, None, :]
+        else:
+            total.u[:] = covariates.T @ (of_eta @ side.v)
+            total.v[:] = of_eta.T @ (covariates @ side.u)
+        return total
+
+    def with_gradient(self, side: ItemSide, nodes: Iterable[Nodes]) -> tuple[float, Array]:
+        """Give the log marginal likelihood of all, and its gradient in the flat item side."""
+        terms, of_terms = self.free_of_eta(side)
+        value = terms.sum()
+        gradient = of_terms.flat()[0]
+        for found in self.weighed(side, nodes):
+            value += found.log_total.sum()
+            gradient += self.gradient(side, found, by_person=False).flat()[0]
+        return float(value), gradient
 
     def draw(self, side: ItemSide, nodes: Iterable[Nodes], rng: np.random.Generator) -> Array:
         """Draw one of each person's nodes by its weight."""
         drawn = []
-        for found in self._weighed(side, nodes):
+        for found in self.weighed(side, nodes):
             below = np.cumsum(found.weights, axis=1)
             chosen = (below[:, :-1] < rng.random((len(below), 1)) * below[:, -1:]).sum(axis=1)
             drawn.append(found.nodes.x[np.arange(len(chosen)), :, chosen])
         return np.concatenate(drawn, dtype=float)
-
-    def resample(
-        self, side: ItemSide, nodes: Iterable[Nodes], count: int, rng: np.random.Generator
-    ) -> Array:
-        """Draw `count` of each person's nodes by their weights, as (person, draw, coordinate)."""
-        drawn = []
-        for found in self._weighed(side, nodes):
-            uniform = rng.random((len(found.weights), 2))
-            drawn.append(resampled(found.nodes.x, found.weights, rng.permutation(count), uniform))
-        return np.concatenate(drawn)
 
     def improve(
         self,
@@ -143,7 +173,7 @@ class MarginalLikelihood:
         A `power` below 1 flattens the weights, so that proposals reach unlikely places too.
         """
         parts = []
-        for found in self._weighed(side, proposals.nodes(count, rng)):
+        for found in self.weighed(side, proposals.nodes(count, rng)):
             weights = found.weights
             if power != 1:
                 weights = weights ** np.float32(power)
@@ -153,14 +183,28 @@ class MarginalLikelihood:
         mean, covariance, effective = map(np.concatenate, zip(*parts, strict=True))
         return proposals.towards(mean, covariance, effective), effective
 
-    def proposals(self, side: ItemSide, count: int, rng: np.random.Generator) -> Proposals:
-        """Find each person's posterior mean and covariance, starting from the prior."""
-        proposals = Proposals.prior(len(self.persons), side.size)
+    def proposals(
+        self,
+        side: ItemSide,
+        count: int,
+        rng: np.random.Generator,
+        start: Proposals | None = None,
+        enough: float = np.inf,
+    ) -> Proposals:
+        """Find each person's posterior mean and covariance, from the prior or from a `start`.
+
+        It stops early if a typical person has `enough` effective nodes.
+        """
+        proposals = start or Proposals.prior(self.n_persons, side.size)
         before = -np.inf
         for _ in range(_MOST_PASSES):
             proposals, effective = self.improve(side, proposals, count, rng)
             now = np.log(effective).mean()
-            if np.log(count) / 2 < now < before + _SETTLED:
+            if now > np.log(enough) or np.log(count) / 2 < now < before + _SETTLED:
                 break
             before = now
         return proposals
+
+
+def _zero_gradient(side: ItemSide, rows: int) -> ItemSide:
+    return side.with_arrays([np.zeros((rows, *np.shape(x))) for x in side.arrays])

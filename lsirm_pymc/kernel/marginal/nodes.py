@@ -31,6 +31,11 @@ _NODES_AT_ONCE = 60_000  # so that a block of persons stays in the processor's c
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
+def nodes_for(size: int) -> int:
+    """Choose enough nodes for well-placed persons, whose latent vector has this length."""
+    return {1: 32, 2: 64, 3: 64, 4: 128, 5: 256, 6: 256}.get(size, 512)
+
+
 @cache
 def lattice(count: int, size: int) -> Array:
     """Make an even lattice of `count` points, a power of two, as (coordinate, point).
@@ -108,26 +113,22 @@ def weighted_moments(nodes: Array, weights: Array) -> tuple[Array, Array]:
 
 
 @_compiled
-def resampled(nodes: Array, weights: Array, order: Array, uniform: Array) -> Array:
+def resampled(nodes: Array, weights: Array, draws: int, uniform: Array) -> Array:
     """Draw each person's nodes at even steps along their cumulative weights.
 
-    The draws are dealt out in a random `order`, which starts at another place for each person. Each
-    person takes two `uniform` numbers. The result is (person, draw, coordinate).
+    Each person takes one `uniform` number. The result is (person, coordinate, draw).
     """
     persons, size, count = nodes.shape
-    draws = len(order)
-    drawn = np.empty((persons, draws, size), np.float32)
+    drawn = np.empty((persons, size, draws), np.float32)
     for j in range(persons):
         node = 0
         below = float(weights[j, 0])
-        place = int(uniform[j, 1] * draws)
         for k in range(draws):
-            while below < (k + uniform[j, 0]) / draws and node < count - 1:
+            while below < (k + uniform[j]) / draws and node < count - 1:
                 node += 1
                 below += weights[j, node]
-            place = 0 if place == draws - 1 else place + 1
             for a in range(size):
-                drawn[j, order[place], a] = nodes[j, a, node]
+                drawn[j, a, k] = nodes[j, a, node]
     return drawn
 
 
@@ -178,11 +179,9 @@ class Proposals:
         """Let more nodes spread further, where a person may have a second place."""
         return (count / FEWEST_NODES) ** (1 / (3 * self.centre.shape[1]))
 
-    def nodes(
-        self, count: int, rng: np.random.Generator, at_once: int | None = None
-    ) -> Iterator[Nodes]:
-        """Place `count` nodes for each person, a power of two, in blocks of `at_once` persons."""
-        return self._blocks(count, rng.random(self.centre.shape), at_once)
+    def nodes(self, count: int, rng: np.random.Generator) -> Iterator[Nodes]:
+        """Place `count` nodes for each person, a power of two, for a few persons at a time."""
+        return self._blocks(count, rng.random(self.centre.shape))
 
     def nodes_through(self, x: Array, count: int) -> Iterator[Nodes]:
         """Place nodes such that each person's first lies at their `x`.
@@ -195,8 +194,8 @@ class Proposals:
         v = np.sign(t) * np.sqrt(2 * square / (square + np.sqrt(square**2 + 4)))
         return self._blocks(count, (v + 1) / 2)
 
-    def _blocks(self, count: int, shift: Array, at_once: int | None = None) -> Iterator[Nodes]:
-        step = at_once or max(1, _NODES_AT_ONCE // count)
+    def _blocks(self, count: int, shift: Array) -> Iterator[Nodes]:
+        step = max(1, _NODES_AT_ONCE // count)
         for first in range(0, len(shift), step):
             yield self._block(slice(first, first + step), count, shift)
 

@@ -47,7 +47,7 @@ class Quadrature:
     def __init__(
         self, likelihood: MarginalLikelihood, sides: Sequence[ItemSide], rng: np.random.Generator
     ) -> None:
-        prior = Proposals.prior(len(likelihood.persons), sides[0].size)
+        prior = Proposals.prior(likelihood.n_persons, sides[0].size)
         scans = [
             likelihood.improve(x, prior, _SCANNING_NODES, rng, _FLATTENING) for x in sides[::2]
         ]
@@ -89,14 +89,12 @@ class Quadrature:
         parts = [likelihood.by_person(side, nodes) for likelihood, nodes in self._with(placed)]
         return np.concatenate(parts)[self._order]
 
-    def with_gradient(self, side: ItemSide, placed: Placed) -> tuple[float, ItemSide]:
-        """Give the log marginal likelihood of all, and its gradient."""
+    def with_gradient(self, side: ItemSide, placed: Placed) -> tuple[float, Array]:
+        """Give the log marginal likelihood of all, and its gradient in the flat item side."""
         (value, gradient), (of_torn, torn_gradient) = (
             likelihood.with_gradient(side, nodes) for likelihood, nodes in self._with(placed)
         )
-        for total, part in zip(gradient.arrays, torn_gradient.arrays, strict=True):
-            total += part
-        return value + of_torn, gradient
+        return value + of_torn, gradient + torn_gradient
 
     def draw(self, side: ItemSide, placed: Placed, rng: np.random.Generator) -> Array:
         """Draw one of each person's nodes by its weight."""

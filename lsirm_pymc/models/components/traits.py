@@ -7,11 +7,14 @@ from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.core.declarations import declare, declare_prior
 from lsirm_pymc.core.priors import Priors
-from lsirm_pymc.core.scales import add_sd, sd_text
+from lsirm_pymc.core.scales import add_sd, normal_text, sd_text
+from lsirm_pymc.core.trait_shape import N_RAMPS, shape_from, shaped
 from lsirm_pymc.models.components.base import Building, Component, ItemTruth
 from lsirm_pymc.models.components.correlations import correlation_root
 from lsirm_pymc.models.components.effects import varying_effects_text
 from lsirm_pymc.models.formula.terms import Terms
+
+_STEEPNESS_SD = 1.0
 
 
 class Traits(Component):
@@ -32,14 +35,30 @@ class Traits(Component):
         else:
             declare_prior(f"theta normal with mean 0, and {sd_text('its SD', priors.sigma_theta)}")
 
+        estimated = building.form.trait_shape == "estimated"
+        if building.terms.traits and estimated:
+            raise ValueError('trait_shape="estimated" is for a single trait. Leave it out.')
         if building.terms.traits:
             return {"theta": self._several(building.terms, mean, unit_sd, priors)}
         sd = 1.0 if unit_sd else add_sd("sigma_theta", priors.sigma_theta)
+        if estimated:
+            return {"theta": pm.Deterministic("theta", mean + sd * self._shaped(), dims="person")}
         return {
             "theta": declare(
                 pm.Normal("theta", mean, sd, dims="person"), "latent", sd="sigma_theta"
             )
         }
+
+    def _shaped(self) -> TensorVariable:
+        """Add a trait with mean 0 and SD 1, whose shape is learned."""
+        declare_prior(
+            f"theta then bent by a rising curve of {N_RAMPS} ramps, each with a log steepness ~ "
+            f"{normal_text((0, _STEEPNESS_SD))}"
+        )
+        pm.modelcontext(None).add_coord("ramp", range(1, N_RAMPS + 1))
+        steepness = declare(pm.LogNormal("steepness", 0, _STEEPNESS_SD, dims="ramp"), "latent")
+        shape = declare(pm.Deterministic("trait_shape", shape_from(steepness), dims="ramp"), "unit")
+        return shaped(declare(pm.Normal("theta_raw", dims="person"), "latent"), shape)
 
     def _several(
         self, terms: Terms, mean: TensorVariable | float, unit_sd: bool, priors: Priors

@@ -25,6 +25,7 @@ def irt1pl(
     traits: TraitChoice = None,
     formula: str | None = None,
     extra: Extra = None,
+    trait_shape: str = "normal",
 ) -> pm.Model:
     r"""Build the one-parameter (Rasch) model, which has no map.
 
@@ -32,7 +33,7 @@ def irt1pl(
 
     Parameters
     ----------
-    data, family, priors, traits, formula, extra
+    data, family, priors, traits, formula, extra, trait_shape
         As for `lsirm1pl`.
 
     Returns
@@ -44,4 +45,12 @@ def irt1pl(
     >>> data = lp.example().data
     >>> idata = lp.fit(lp.irt1pl(data, formula="true_cluster"))
     """
-    return IRT1PL(data, family=family, priors=priors, traits=traits, formula=formula, extra=extra)
+    return IRT1PL(
+        data,
+        family=family,
+        priors=priors,
+        traits=traits,
+        formula=formula,
+        extra=extra,
+        trait_shape=trait_shape,
+    )

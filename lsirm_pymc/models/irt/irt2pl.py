@@ -27,6 +27,7 @@ def irt2pl(
     formula: str | None = None,
     extra: Extra = None,
     correlated_slopes: bool = False,
+    trait_shape: str = "normal",
 ) -> pm.Model:
     r"""Build the two-parameter model, which has no map.
 
@@ -34,7 +35,7 @@ def irt2pl(
 
     Parameters
     ----------
-    data, family, priors, traits, formula, extra, correlated_slopes
+    data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`.
 
     Returns
@@ -54,4 +55,5 @@ def irt2pl(
         formula=formula,
         extra=extra,
         correlated_slopes=correlated_slopes,
+        trait_shape=trait_shape,
     )

@@ -29,6 +29,7 @@ def irt3pl(
     extra: Extra = None,
     guessing: AsymptoteChoice = "estimated",
     correlated_slopes: bool = False,
+    trait_shape: str = "normal",
 ) -> pm.Model:
     r"""Build the three-parameter model, in which anyone may guess a binary item right.
 
@@ -36,7 +37,7 @@ def irt3pl(
 
     Parameters
     ----------
-    data, family, priors, traits, formula, extra, correlated_slopes
+    data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`. Items that are not binary follow the 2PL.
     guessing : "estimated", float or dict by item
         The floor c. Items that a dict leaves out have none.
@@ -59,4 +60,5 @@ def irt3pl(
         extra=extra,
         guessing=guessing,
         correlated_slopes=correlated_slopes,
+        trait_shape=trait_shape,
     )

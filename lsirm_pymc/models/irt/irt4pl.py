@@ -30,6 +30,7 @@ def irt4pl(
     guessing: AsymptoteChoice = "estimated",
     ceiling: AsymptoteChoice = "estimated",
     correlated_slopes: bool = False,
+    trait_shape: str = "normal",
 ) -> pm.Model:
     r"""Build the four-parameter model, in which anyone may also slip.
 
@@ -37,7 +38,7 @@ def irt4pl(
 
     Parameters
     ----------
-    data, family, priors, traits, formula, extra, guessing, correlated_slopes
+    data, family, priors, traits, formula, extra, guessing, correlated_slopes, trait_shape
         As for `irt3pl`.
     ceiling : "estimated", float or dict by item
         The ceiling d. Items that a dict leaves out have 1.
@@ -61,4 +62,5 @@ def irt4pl(
         guessing=guessing,
         ceiling=ceiling,
         correlated_slopes=correlated_slopes,
+        trait_shape=trait_shape,
     )

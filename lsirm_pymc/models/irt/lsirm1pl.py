@@ -31,6 +31,7 @@ def lsirm1pl(
     extra: Extra = None,
     guessing: AsymptoteChoice = None,
     interaction: str = "distance",
+    trait_shape: str = "normal",
 ) -> pm.Model:
     r"""Build the one-parameter latent space item response model.
 
@@ -59,6 +60,8 @@ def lsirm1pl(
         A floor under the probability of each binary item.
     interaction : {"distance", "inner"}
         ``"inner"`` puts plus gamma times the inner product in place of minus gamma times distance.
+    trait_shape : {"normal", "estimated"}
+        ``"estimated"`` lets a single trait be skewed, or have heavy or light tails.
 
     Returns
     -------
@@ -86,4 +89,5 @@ def lsirm1pl(
         extra=extra,
         guessing=guessing,
         interaction=interaction,
+        trait_shape=trait_shape,
     )

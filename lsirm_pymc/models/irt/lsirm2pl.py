@@ -33,6 +33,7 @@ def lsirm2pl(
     guessing: AsymptoteChoice = None,
     interaction: str = "distance",
     correlated_slopes: bool = False,
+    trait_shape: str = "normal",
 ) -> pm.Model:
     r"""Build the two-parameter latent space item response model.
 
@@ -42,7 +43,7 @@ def lsirm2pl(
 
     Parameters
     ----------
-    data, family, ndim, gamma, priors, traits, formula, extra, guessing, interaction
+    data, family, ndim, gamma, priors, traits, formula, extra, guessing, interaction, trait_shape
         As for `lsirm1pl`.
     correlated_slopes : bool
         Learn the correlation of log alpha with easiness.
@@ -73,4 +74,5 @@ def lsirm2pl(
         guessing=guessing,
         interaction=interaction,
         correlated_slopes=correlated_slopes,
+        trait_shape=trait_shape,
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypedDict
+from typing import NotRequired, Self, TypedDict
 
 import pymc as pm
 from numpy.typing import ArrayLike
@@ -29,6 +29,7 @@ from lsirm_pymc.models.irt.options import (
     check_gamma,
     check_interaction,
     check_ndim,
+    check_trait_shape,
     item_asymptotes,
     item_families,
     item_traits,
@@ -53,6 +54,7 @@ class ModelOptions(TypedDict):
     priors: Priors | str | None
     traits: TraitChoice
     formula: str | None
+    trait_shape: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,7 @@ class ItemModel:
         ceiling: AsymptoteChoice = None,
         interaction: str = "distance",
         correlated_slopes: bool = False,
+        trait_shape: str = "normal",
     ) -> pm.Model:
         """Build the model. The options are those of `lsirm2pl` and `irt4pl`."""
         data = as_responses(data)
@@ -165,6 +168,7 @@ class ItemModel:
             guessing=floors,
             ceiling=ceilings,
             correlated_slopes=correlated_slopes,
+            trait_shape=check_trait_shape(trait_shape),
         )
         if self.has_map:
             ndim = check_ndim(2 if ndim is None else ndim)

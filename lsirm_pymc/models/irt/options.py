@@ -133,3 +133,10 @@ def can_be_guessed(families: Iterable[str]) -> bool:
     """Tell whether ``guessing=`` would change any of these families."""
     options = FamilyOptions(Priors(), guessing="estimated")
     return any(x.with_options(options) is not x for x in map(family_named, set(families)))
+
+
+def check_trait_shape(trait_shape: str) -> str:
+    """Refuse a shape that there is not."""
+    if trait_shape not in ("normal", "estimated"):
+        raise ValueError(f"trait_shape={trait_shape!r} must be 'normal' or 'estimated'.")
+    return trait_shape

@@ -9,8 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.geometry import expected_distance
+from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.results.intervals import interval
 
 _AT_ONCE = 400_000  # draws times persons
@@ -73,13 +77,50 @@ def _mean_penalties(
     return gamma * of_person, gamma * of_item
 
 
+def population_penalties(structure: Structure, inputs: Draws) -> Array:
+    """Give gamma times each item's mean distance from standard normal persons, as (draw, item)."""
+    if not structure.n_distance_axes:
+        return np.zeros(inputs["beta"].shape)
+    return inputs["gamma"][:, None] * expected_distance(inputs["w"])
+
+
 def item_penalties(predictor: Predictor) -> Array:
-    """Give gamma times each item's mean distance from the persons, as (draw, item)."""
+    """Give gamma times each item's mean distance from the persons, as (draw, item).
+
+    If those were integrated out, their population stands for them.
+    """
+    if "theta" not in predictor.inputs:
+        return population_penalties(predictor.design.structure, predictor.inputs)
     total = np.zeros(predictor.inputs["beta"].shape)
     for persons in chunks(predictor):
         _, of_item = _mean_penalties(predictor, persons, slice(None))
         total += (persons.stop - persons.start) * of_item
     return total / predictor.inputs["theta"].shape[1]
+
+
+def ability_items(design: Design, placed: Array | None = None) -> list[Array]:
+    """List the items behind the ability, and then behind each trait's if every item has one."""
+    if placed is None:
+        placed = np.flatnonzero(design.data.informative)
+    loadings = design.structure.loadings
+    if loadings is None or not (np.isin(loadings, (0, 1)).all() and (loadings.sum(1) == 1).all()):
+        return [placed]
+    return [placed, *(placed[column[placed] > 0] for column in loadings.T)]
+
+
+def ability_names(traits: list[str]) -> list[str]:
+    """Name the abilities that `ability_items` may list."""
+    return ["ability", *(f"ability_{name}" for name in traits)]
+
+
+def theta_names(traits: list[str]) -> list[str]:
+    """Name the columns of theta."""
+    return [f"theta_{name}" for name in traits] or ["theta"]
+
+
+def constant_score(data: Responses) -> float:
+    """Sum the only answers of the items that have just one."""
+    return sum(levels[0] for levels in data.levels if len(levels) == 1)
 
 
 def person_columns(
@@ -102,19 +143,17 @@ def person_columns(
         net += scale.item_penalties[:, items].mean(axis=1, keepdims=True)
         return net / slopes[:, items].mean(axis=1, keepdims=True)
 
-    columns = interval(ability(placed), "ability", ci_prob)
-    one_trait_each = np.isin(loadings, (0, 1)).all() and (loadings.sum(axis=1) == 1).all()
-    if one_trait_each:
-        for k, name in enumerate(scale.traits):
-            columns |= interval(
-                ability(placed[loadings[placed, k] > 0]), f"ability_{name}", ci_prob
-            )
+    columns: dict[str, Array] = {}
+    for name, items in zip(
+        ability_names(scale.traits), ability_items(design, placed), strict=False
+    ):
+        columns |= interval(ability(items), name, ci_prob)
 
     few = Predictor(design, {name: x[::every] for name, x in inputs.items()})
-    total = np.array(sum(levels[0] for levels in design.data.levels if len(levels) == 1))
+    total = np.array(constant_score(design.data))
     for item in design.fitted_items:
         total = total + few.expected(item, few.eta(item, persons))
     columns |= interval(total, "expected_score", ci_prob)
-    for k, name in enumerate([f"theta_{name}" for name in scale.traits] or ["theta"]):
+    for k, name in enumerate(theta_names(scale.traits)):
         columns |= interval(theta[..., k], name, ci_prob)
     return columns

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy.special import logsumexp
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.checks import linked_items
@@ -22,6 +23,8 @@ from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.abilities import chunks
 from lsirm_pymc.results.items.likelihood import likelihood_of_cells, likelihood_of_rows
 from lsirm_pymc.results.items.posterior import ItemPosterior
+from lsirm_pymc.results.items.redrawing import in_stretches
+from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.items.tables import tabulate_items, tabulate_persons
 
 
@@ -31,6 +34,14 @@ class ItemFit(ItemPosterior, Fit):
     @property
     def sources(self) -> list[Responses | Network]:
         return [self.data]
+
+    def describe_data(self) -> list[str]:
+        if self.everyone is None:
+            return super().describe_data()
+        fitted = (
+            f"{len(self.everyone.tallies):,} persons were fitted. The fit keeps the answers of:"
+        )
+        return [fitted, *super().describe_data()]
 
     def rebuilder(self) -> Callable[[], pm.Model]:
         return partial(item_model(self.description.name).build, self.data, self.form)
@@ -55,7 +66,7 @@ class ItemFit(ItemPosterior, Fit):
             captions.append(f"Persons near an item marked{MARK} give it low answers.")
         if len(linked_items(data)) > 1:
             captions.append("Some groups share no item; distances between them mean nothing.")
-        mean_z = self.by_chain("z").mean(axis=(0, 1))
+        mean_z = self.mean_positions("z")
         return Points(
             {"item": data.items[self.placed_items], "person": data.persons[self.placed_persons]},
             {"item": self["w"][:, self.placed_items], "person": mean_z[None, self.placed_persons]},
@@ -75,6 +86,10 @@ class ItemFit(ItemPosterior, Fit):
         return np.tile(row, (len(self.data.persons), 1))
 
     def expected(self) -> pd.DataFrame:
+        stretches = in_stretches(self, 100, np.random.default_rng(0))
+        return pd.concat([some._expected() for some in stretches])
+
+    def _expected(self) -> pd.DataFrame:
         table = self._table_of_constants()
         predictor = self.predictor(affordable(table.size, 1e8, 200, 4000))
         for persons, item in product(chunks(predictor), self.design.fitted_items):
@@ -83,8 +98,17 @@ class ItemFit(ItemPosterior, Fit):
         return pd.DataFrame(table, self.data.persons, self.data.items)
 
     def imputed(self, count: int, rng: np.random.Generator) -> list[pd.DataFrame]:
+        # Each stretch has the same draws of the items, and takes the same ones of them.
+        seed = rng.integers(2**62)
+        stretches = in_stretches(self, 2 * count, rng)
+        parts = [some._imputed(count, np.random.default_rng(seed), rng) for some in stretches]
+        return [pd.concat(tables) for tables in zip(*parts, strict=True)]
+
+    def _imputed(
+        self, count: int, choosing: np.random.Generator, rng: np.random.Generator
+    ) -> list[pd.DataFrame]:
         data = self.data
-        predictor = self.sampled(count, rng)
+        predictor = self.sampled(count, choosing)
         tables = np.tile(self._table_of_constants(), (count, 1, 1))
         for item in self.design.fitted_items:
             drawn = predictor.draw(item, predictor.eta(item, slice(None)), rng)
@@ -105,6 +129,7 @@ class ItemFit(ItemPosterior, Fit):
         return pd.DataFrame(columns)
 
     def log_likelihood(self, by: str) -> LogLikelihood:
+        self.refuse_summarised(f"A criterion by {by}", 'Use loo or compare with by="person".')
         if check_by(by) == "person":
             return likelihood_of_rows(self)
         return likelihood_of_cells(self, self.draws_for_criteria)
@@ -117,7 +142,20 @@ class ItemFit(ItemPosterior, Fit):
     def units_in_order(self, by: str) -> Array:
         if check_by(by) == "cell":
             return super().units_in_order(by)
-        return self.data.persons[np.unique(self.design.person)].map(str).argsort()
+        ids = self.data.persons if self.everyone is None else self.everyone.tallies.index
+        return ids[self._predicted_persons()].astype(str).argsort()
+
+    def _predicted_persons(self) -> Array:
+        if self.everyone is None:
+            return self.design.answering
+        return np.flatnonzero(self.everyone.tallies["n"])
+
+    def left_out_persons(self) -> tuple[Array, float]:
+        """Give each summarised person's log predictive density, and the effective parameters."""
+        by_mode = [read_summary(self.idata, mode) for mode in range(self.n_modes)]
+        reciprocals = [-summary.elpd[self._predicted_persons()] for summary in by_mode]
+        effective = self.weights @ [summary.effective_parameters for summary in by_mode]
+        return -logsumexp(reciprocals, axis=0, b=self.weights[:, None]), float(effective)
 
     def folds(self, k: int, by: str) -> Folds:
         rng = np.random.default_rng(0)
@@ -131,6 +169,8 @@ class ItemFit(ItemPosterior, Fit):
         return Folds(fold, fold[np.unique(person, return_inverse=True)[1]])
 
     def bic(self) -> float:
+        if self.summarised:
+            return np.nan
         design = self.design
         form = self.form
         means = {name: x.mean(axis=0, keepdims=True) for name, x in self.joint().items()}

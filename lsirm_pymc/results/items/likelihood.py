@@ -109,8 +109,8 @@ def likelihood_of_rows(fit: ItemPosterior) -> LogLikelihood:
     inputs = fit.joint(most, of_items) | fit.trait_prior(most, "Prediction by person")
     arrangements = fit.arrangements(most)
 
-    likelihood = MarginalLikelihood(design, design.y, np.unique(design.person))
-    values, variances = np.empty((2, len(arrangements), len(likelihood.persons)))
+    likelihood = MarginalLikelihood.of_design(design, design.y, design.answering)
+    values, variances = np.empty((2, len(arrangements), likelihood.n_persons))
     with threadpool_limits(1):
         for arrangement in np.unique(arrangements):
             rows = np.flatnonzero(arrangements == arrangement)

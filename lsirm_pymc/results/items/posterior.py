@@ -11,14 +11,18 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, TRAIT_PRIOR
+from lsirm_pymc.kernel.marginal.item_side import TRAIT_PRIOR
 from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.layout import read_design
 from lsirm_pymc.results.posterior import Posterior
 
 
 class ItemPosterior(Posterior):
-    """An item response model's draws, data and form."""
+    """An item response model's draws, data and form.
+
+    If its persons are `summarised`, it has no draws of them; `redrawing` makes some.
+    """
 
     def __init__(self, idata: xr.DataTree, mode: int | None = 0, slab: bool = False) -> None:
         super().__init__(idata, mode, slab)
@@ -27,6 +31,7 @@ class ItemPosterior(Posterior):
                 f"This is for item response fits, and not for one of {self.description.name}."
             )
         self.form = self.description.items
+        self.summarised = summaries.GROUP in idata.children
 
     @classmethod
     def of_map(cls, idata: xr.DataTree, mode: int = 0) -> Self:
@@ -51,6 +56,36 @@ class ItemPosterior(Posterior):
     def data(self) -> Responses:
         """The answers, with the families under which they were fitted."""
         return self.design.data
+
+    @cached_property
+    def everyone(self) -> summaries.Everyone | None:
+        """All persons who were fitted, if `data` is only a sample of them."""
+        return summaries.read_everyone(self.idata)
+
+    def summary_of_data(self) -> summaries.PersonSummary:
+        """Give the summaries of the persons in `data`."""
+        summary = summaries.read_summary(self.idata, self.mode or 0)
+        if self.everyone is None:
+            return summary
+        return summary.of(self.everyone.tallies.index.get_indexer(self.data.persons))
+
+    def refuse_summarised(self, what: str, remedy: str) -> Self:
+        """Refuse a fit without draws of its persons."""
+        if self.summarised:
+            raise ValueError(f"{what} takes draws of all persons, and this fit has none. {remedy}")
+        return self
+
+    def mean_positions(self, name: str) -> Array:
+        """Give the posterior mean of z or of w."""
+        if name == "z" and self.summarised:
+            return self.summary_of_data().mean[:, -self.form.ndim :]
+        return self.by_chain(name).mean(axis=(0, 1))
+
+    def positions(self, name: str, most: int) -> Array:
+        """Give draws of z or of w. Summarised persons' are normal."""
+        if name == "z" and self.summarised:
+            return self.summary_of_data().normal_positions(most, np.random.default_rng(0))
+        return self.joint(most, [name])[name]
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Also mark the reversed items, if the table is by item."""
@@ -93,7 +128,7 @@ class ItemPosterior(Posterior):
         if names is None:
             raise ValueError(f"{what} takes {NORMAL_PERSONS}, which this model does not have.")
         draws = self.joint(most, names.values())
-        return {key: draws[name] for key, name in names.items()}
+        return {key: draws[name] for key, name in names.items() if name in draws}
 
     @cached_property
     def placed_items(self) -> Array:
@@ -103,25 +138,7 @@ class ItemPosterior(Posterior):
     @cached_property
     def placed_persons(self) -> Array:
         """The positions of the persons that have a place on the map."""
-        return np.unique(self.data.person[self.data.informative[self.data.item]])
+        return self.data.answering(self.placed_items)
 
 
 NORMAL_PERSONS = "independent persons with a normal trait and standard normal positions"
-
-
-def person_draws(idata: xr.DataTree, mode: int = 0) -> xr.Dataset:
-    """Return the draws of `theta` and `z`, wherever the fit keeps them.
-
-    Parameters
-    ----------
-    idata : DataTree
-    mode : int
-        The mode of the map to read, counted as in `modes`; 0 is the heaviest.
-
-    Returns
-    -------
-    xarray.Dataset
-    """
-    fit = ItemPosterior(idata, mode)
-    names = [name for name in INTEGRATED if name in fit.description.inputs]
-    return fit.person_group[names].isel(chain=fit.chains)

@@ -9,14 +9,30 @@ from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families.base import Part
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.intervals import affordable, beside_info, interval, position_columns
-from lsirm_pymc.results.items.abilities import AbilityScale, chunks, item_penalties, person_columns
+from lsirm_pymc.results.intervals import (
+    affordable,
+    beside_info,
+    interval,
+    normal_interval,
+    position_columns,
+)
+from lsirm_pymc.results.items.abilities import (
+    AbilityScale,
+    ability_names,
+    chunks,
+    item_penalties,
+    person_columns,
+    theta_names,
+)
 from lsirm_pymc.results.items.posterior import ItemPosterior
+from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.posterior import Posterior
 
 
 def _predictor(fit: ItemPosterior) -> Predictor:
     n_persons, n_items = fit.data.shape
+    if fit.summarised:
+        return fit.predictor()
     return fit.predictor(affordable(n_persons * n_items, 3e8, 400, 2000))
 
 
@@ -65,10 +81,15 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     if fit.traits and fit.trait_of(0) != "theta":
         table["trait"] = [fit.trait_of(item) for item in range(len(table))]
     answers = [data.value[data.cells_of(item)] for item in range(len(table))]
+    counts = np.array(list(map(len, answers)))
+    sums = np.array(list(map(np.sum, answers)))
+    if fit.everyone is not None:
+        counts = fit.everyone.item_answers
+        sums = fit.everyone.item_sums
     table = table.assign(
         family=fit.form.families,
-        n=[len(values) for values in answers],
-        mean=[values.mean() if len(values) else np.nan for values in answers],
+        n=counts,
+        mean=sums / np.where(counts, counts, np.nan),
         note=data.item_notes,
     )
     return beside_info(fit.marked(table), data.item_info)
@@ -96,18 +117,40 @@ def tabulate_thresholds(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
 def with_answers(blocks: Sequence[Draws], data: Responses, fit: ItemPosterior) -> pd.DataFrame:
     """Join the columns of successive persons, and add what their answers alone tell."""
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    n_answers = np.bincount(data.person, minlength=len(data.persons))
-    sums = np.bincount(data.person, data.value, len(data.persons))
-    table = pd.DataFrame(columns, data.persons).assign(
-        sum_score=np.where(n_answers, sums, np.nan),
-        n=n_answers,
-        note=data.person_notes_given(fit.data),
-    )
+    table = pd.DataFrame(columns, data.persons).assign(**data.tallies(fit.data))
     return beside_info(fit.marked(table), data.person_info)
+
+
+def _from_summary(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
+    """Tabulate summarised persons, with normal intervals."""
+    summary = read_summary(fit.idata, fit.mode or 0)
+    names = [*ability_names(fit.traits)[: summary.score_mean.shape[1] - 1], "expected_score"]
+    columns: dict[str, Array] = {}
+    for name, mean, sd in zip(names, summary.score_mean.T, summary.score_sd.T, strict=True):
+        columns |= normal_interval(mean, sd, name, ci_prob)
+    if fit.design.categorical.all():
+        lowest, highest = sum(levels[[0, -1]] for levels in fit.data.levels if len(levels))
+        for name in ("expected_score_lower", "expected_score_upper"):
+            columns[name] = columns[name].clip(lowest, highest)
+
+    means = summary.mean.T.astype(float)
+    sds = np.sqrt(np.diagonal(summary.covariance, axis1=1, axis2=2).T, dtype=float)
+    traits = theta_names(fit.traits)
+    for k, name in enumerate(traits):
+        columns |= normal_interval(means[k], sds[k], name, ci_prob)
+    for axis, k in enumerate(range(len(traits), len(means)), 1):
+        columns |= {f"z{axis}": means[k], f"z{axis}_sd": sds[k]}
+    if fit.everyone is None:
+        return with_answers([columns], fit.data, fit)
+    tallies = fit.everyone.tallies
+    table = pd.DataFrame(columns, tallies.index).assign(**tallies)
+    return beside_info(fit.marked(table), fit.everyone.info)
 
 
 def tabulate_persons(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     """Tabulate the persons."""
+    if fit.summarised:
+        return _from_summary(fit, ci_prob)
     predictor = _predictor(fit)
     z = _positions(fit, "z")
     scale = AbilityScale(item_penalties(predictor), fit.placed_items, fit.traits)

@@ -1,5 +1,6 @@
 """`gof`: observed against replicated data, for a fit of any kind."""
 
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -12,10 +13,11 @@ from lsirm_pymc.results.networks.ties import TieFit
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.checks.items import GoodnessOfFit, check_items
 from lsirm_pymc.stats.checks.networks import NetworkChecks, check_answer_network, check_ties
+from lsirm_pymc.stats.checks.pairs import to_check
 
 
 def gof(
-    idata: xr.DataTree, *, draws: int = 300, random_seed: Seed = 0
+    idata: xr.DataTree, *, draws: int = 300, persons: int | None = None, random_seed: Seed = 0
 ) -> GoodnessOfFit | NetworkChecks:
     """Check a fit against data replicated from it, with the same persons, items and gaps.
 
@@ -23,6 +25,8 @@ def gof(
     ----------
     idata : DataTree
     draws : int
+    persons : int, optional
+        As for `q3`.
     random_seed : int or Generator
 
     Returns
@@ -38,4 +42,5 @@ def gof(
         case AnswerNetworkFit() as fit:
             return check_answer_network(fit, draws, rng)
         case fit:
-            return check_items(cast(ItemFit, fit), draws, rng)
+            some, note = to_check(cast(ItemFit, fit), persons, draws, rng)
+            return replace(check_items(some, draws, rng), note=note)

@@ -43,6 +43,8 @@ class GoodnessOfFit:
         False and true positive rates over the binary cells, in sample.
     auc : float or None
         The area under it. The same cells were fitted, so it flatters flexible models.
+    note : str
+        How many persons were checked, if not all.
     """
 
     item_means: pd.DataFrame
@@ -52,6 +54,7 @@ class GoodnessOfFit:
     flagged_share: float
     roc: pd.DataFrame | None
     auc: float | None
+    note: str = ""
 
     def describe(self) -> list[str]:
         """Tell the outcome, one check to a line."""
@@ -68,7 +71,7 @@ class GoodnessOfFit:
         ]
         if self.auc is not None:
             lines.append(f"in-sample AUC of the binary items: {self.auc:.3f}")
-        return lines
+        return [*lines, self.note] if self.note else lines
 
     def __repr__(self) -> str:
         head = f"Posterior predictive checks; a model that fits has up to {LEVEL:.0%} flagged."
@@ -82,7 +85,7 @@ class _Statistics:
         self.design = design = fit.design
         self.items = design.fitted_items
         self.correlate = Correlator(design)
-        self.persons = np.unique(design.person)
+        self.persons = design.answering
         sums = self.sums(design.values(design.y[None]))[0]
         lowest = sums.min()
         in_integers = not (sums % 1).any()

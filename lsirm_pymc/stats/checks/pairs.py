@@ -15,10 +15,12 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.redrawing import with_person_draws
 
 LEVEL = 0.05  # two-sided, for a flag
 MOST_ITEMS = 1000
 _BLOCK = 2_000_000  # numbers
+_CHECKED_CELLS = 250_000  # of a fit whose persons were integrated out
 
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
@@ -99,10 +101,26 @@ def flagged_share(pairs: pd.DataFrame) -> float:
     return float(pairs["flagged"][pairs["p"].notna()].mean())
 
 
-def in_batches(fit: ItemFit, draws: int, rng: np.random.Generator) -> Iterator[Predictor]:
-    """Yield predictors for a few of `draws` posterior draws at a time, to bound memory."""
+def to_check(
+    fit: ItemFit, persons: int | None, draws: int, rng: np.random.Generator
+) -> tuple[ItemFit, str]:
+    """Give a fit with draws of the persons to check, and a note if those are not all."""
     if draws < 1:
         raise ValueError(f"draws={draws} must be 1 or more.")
+    if not fit.summarised:
+        return fit, ""
+    if persons is None:
+        persons = _CHECKED_CELLS * len(fit.data.persons) // len(fit.data.value)
+    if persons < 3:
+        raise ValueError(f"persons={persons} must be 3 or more.")
+    some = with_person_draws(fit, persons, draws, rng)
+    if fit.everyone is None and persons >= len(fit.placed_persons):
+        return some, ""
+    return some, f"A random {len(some.data.persons):,} of the persons were checked."
+
+
+def in_batches(fit: ItemFit, draws: int, rng: np.random.Generator) -> Iterator[Predictor]:
+    """Yield predictors for a few of `draws` posterior draws at a time, to bound memory."""
     inputs = fit.sampled(min(draws, fit.n_joint), rng).inputs
     size = max(1, _BLOCK // len(fit.design.y))
     for first in range(0, len(inputs["beta"]), size):
@@ -126,11 +144,14 @@ class Q3:
         the number ``n`` of persons who answered both. A pair with under three of them is NaN.
     flagged_share, mean_abs : float
         The share of flagged pairs and the mean of abs(q3), over the pairs that are not NaN.
+    note : str
+        How many persons were checked, if not all.
     """
 
     pairs: pd.DataFrame
     flagged_share: float
     mean_abs: float
+    note: str = ""
 
     @property
     def matrix(self) -> pd.DataFrame:
@@ -141,7 +162,9 @@ class Q3:
         worst = labelled(self.pairs).sort_values("q3", key=abs, ascending=False).head(5)
         return (
             f"Q3: {self.flagged_share:.1%} of {self.pairs['q3'].count():,} item pairs are flagged, "
-            f"where a model that fits gives up to {LEVEL:.0%}; mean |Q3| is {self.mean_abs:.3f}.\n"
+            f"where a model that fits gives up to {LEVEL:.0%}; mean |Q3| is {self.mean_abs:.3f}. "
+            f"{self.note}".rstrip()
+            + "\n"
             f"{worst[['q3', 'p', 'n']].round(3)}"
         )
 
@@ -157,7 +180,9 @@ def square(by_pair: pd.Series, diagonal: float = np.nan) -> pd.DataFrame:
     return pd.DataFrame(table, items, items)
 
 
-def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Seed = 0) -> Q3:
+def q3(
+    idata: xr.DataTree, *, draws: int = 300, persons: int | None = None, random_seed: Seed = 0
+) -> Q3:
     """Check for local dependence with Yen's Q3, the correlation of two items' residuals.
 
     Residuals are taken under each posterior draw, for the data and for a table replicated from that
@@ -168,14 +193,17 @@ def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Seed = 0) -> Q3:
     idata : DataTree
         Any fit.
     draws : int
+    persons : int, optional
+        If the fit integrated its persons out, so many random ones are checked; by default those
+        behind 250,000 answers. More persons show smaller misfits.
     random_seed : int or Generator
 
     Returns
     -------
     Q3
     """
-    fit = ItemFit(idata, mode=None).exact("q3")
     rng = np.random.default_rng(random_seed)
+    fit, note = to_check(ItemFit(idata, mode=None).exact("q3"), persons, draws, rng)
     correlate = Correlator(fit.design)
     observed = fit.data.value[fit.design.in_data]
 
@@ -186,4 +214,4 @@ def q3(idata: xr.DataTree, *, draws: int = 300, random_seed: Seed = 0) -> Q3:
 
     real, replicated = join_batches(map(batch, in_batches(fit, draws, rng)))
     pairs = correlate.table(real, replicated, "q3")
-    return Q3(pairs, flagged_share(pairs), float(pairs["q3"].abs().mean()))
+    return Q3(pairs, flagged_share(pairs), float(pairs["q3"].abs().mean()), note)

@@ -93,7 +93,8 @@ def loo(idata: xr.DataTree, *, reff: float | None = None, by: str = "cell") -> E
     by : {"cell", "person"}
         ``"cell"`` predicts an answer from the same person's other answers, or a tie from all else.
         ``"person"`` predicts a new person's whole row of answers, with their traits and position
-        integrated out.
+        integrated out. An approximate fit of many persons has only this, which it computed as it
+        was made. No person then has influence enough to need a Pareto k.
 
     Returns
     -------
@@ -115,6 +116,10 @@ def loo(idata: xr.DataTree, *, reff: float | None = None, by: str = "cell") -> E
     >>> lp.loo(idata, by="person").elpd
     """
     fit = open_fit(idata, mode=None)
+    if by == "person" and isinstance(fit, ItemFit) and fit.summarised:
+        predicted, effective = fit.warn_if_unconverged().left_out_persons()
+        in_sample = predicted + effective / len(predicted)
+        return elpd_result(ELPDDataLOO, predicted, in_sample, fit.n_joint, by, warning=False)
     likelihood = log_likelihood_of(fit, by)
     efficiency = reff or likelihood.efficiency()
 
@@ -194,6 +199,7 @@ def add_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     DataTree
     """
     fit = ItemFit(idata, mode=None).exact("The pointwise log likelihood")
+    fit.refuse_summarised("The log likelihood of each cell", 'Use loo with by="person".')
     values = np.hstack([block() for block in likelihood_of_cells(fit, None).blocks])
     values = values.reshape(len(fit.chains), -1, values.shape[1])
     coords = {name: fit.person_group[name].values for name in ("chain", "draw")}

@@ -8,19 +8,51 @@ import xarray as xr
 
 from lsirm_pymc.errors import listing
 from lsirm_pymc.inference.evidence.curve import Curve, Level
+from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.models.irt.options import can_be_guessed
 from lsirm_pymc.results.intervals import CI_PROB, interval
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.layout import group_of
 from lsirm_pymc.stats.compare.saved import saved_analysis
 
 FEWEST_PERSONS = 50
 FEWEST_ITEMS = 5
+RIVALS = {"guessing": "guessing", "trait_shape": "a trait that is not normal"}
+
+_RIVAL_SHARE = 0.5
+_LEAST_RIVAL_GAIN = 5.0
 
 
-def verdict_of(curve: Curve, design: Design) -> tuple[str, str]:
+def _rival_gains(idata: xr.DataTree) -> pd.Series:
+    if "evidence" not in idata.children or "rival_gain" not in idata["evidence"]:
+        return pd.Series(dtype=float)
+    return idata["evidence/rival_gain"].to_series().sort_values(ascending=False)
+
+
+def rivals_of(idata: xr.DataTree) -> list[str]:
+    """List the options that explain at least half as much as the map, where that was measured."""
+    gains = _rival_gains(idata)
+    if not len(gains):
+        return []
+    log_bayes_factor, _ = _saved_curve(idata).log_bayes_factor
+    return list(gains.index[gains > max(_RIVAL_SHARE * log_bayes_factor, _LEAST_RIVAL_GAIN)])
+
+
+def _saved_curve(idata: xr.DataTree) -> Curve | Peak:
+    saved = group_of(idata, "evidence")
+    priors = ItemFit(idata).form.priors
+    if "peak" in saved:
+        mean, sd, mass, error = saved["peak"].values.tolist()
+        return Peak(mean, sd, mass, error, priors)
+    level = Level(*saved["level"].values.tolist()) if "level" in saved else None
+    gamma, slope, error = (saved[name].values for name in ("grid", "slope", "slope_mcse"))
+    return Curve(gamma, slope, error, priors, level)
+
+
+def verdict_of(curve: Curve | Peak, design: Design) -> tuple[str, str]:
     """Give the verdict on a curve, and the reason for it."""
-    persons = len(np.unique(design.person))
+    persons = len(design.answering)
     items = int(design.fitted.sum())
     if persons < FEWEST_PERSONS or items < FEWEST_ITEMS:
         return "unclear", (
@@ -51,7 +83,8 @@ class Evidence:
     curve : DataFrame
         ``log_likelihood``, which is log p(y | gamma) - log p(y | 0), and its ``mcse`` by ``gamma``.
     grid : DataFrame
-        The same at the values of gamma where chains ran, with the ``slope`` they measured.
+        The same at the values of gamma where chains ran, with the ``slope`` they measured. If
+        it is empty, the map is so clear that the curve is known only about its peak.
     cautions : tuple of str
         Other explanations of a map, such as reverse-keyed items.
     meaning : str
@@ -126,6 +159,10 @@ def _meaning(fit: ItemFit, verdict: str) -> str:
         elif verdict == "needed":
             beside = "" if found.map_gain is None else f", and a map {found.map_gain:.1f}"
             text.append(f"Guessing does not explain it: {gain}{beside}.")
+    elif fit.form.guessing == "estimated":
+        text.append("The model allows for guessing.")
+    if fit.form.trait_shape == "estimated":
+        text.append(f"The model allows for {RIVALS['trait_shape']}.")
     return " ".join(text)
 
 
@@ -141,7 +178,8 @@ def _cautions(fit: ItemFit, verdict: str) -> list[str]:
             "A 1PL map also absorbs unequal slopes; ask lsirm2pl about local dependence."
         )
     unmodelled = form.guessing is None and can_be_guessed(form.families)
-    if unmodelled and "guessing" not in saved_analysis(fit.idata) and verdict == "needed":
+    tested = "guessing" in saved_analysis(fit.idata) or "guessing" in _rival_gains(fit.idata)
+    if unmodelled and not tested and verdict == "needed":
         cautions.append(
             'If answers can be guessed, that alone makes a map. Fit with guessing="estimated", or '
             "use analyse, which tests for it."
@@ -154,7 +192,9 @@ def evidence(idata: xr.DataTree) -> Evidence:
 
     The verdict is "needed" if the Bayes factor of the slab against gamma = 0 is above 10, and "not
     needed" if it is below 1/3. It is "unclear" in between, when two Monte Carlo errors reach across
-    a cut-off, and for fewer than 50 persons or 5 items.
+    a cut-off, and for fewer than 50 persons or 5 items. With many persons, guessing or a trait that
+    is not normal makes a map by itself. So an approximate fit that integrates the persons out
+    measures both, and says "unclear" if one explains half as much as the map.
 
     Parameters
     ----------
@@ -171,28 +211,31 @@ def evidence(idata: xr.DataTree) -> Evidence:
             "evidence needs a spike-and-slab fit, with gamma left free: "
             'lp.fit(lp.lsirm2pl(data, gamma="spike_slab")).'
         )
-    gamma, slope, error = (
-        np.asarray(idata["evidence"][name]) for name in ("grid", "slope", "slope_mcse")
-    )
-    level = None
-    if "level" in idata["evidence"]:
-        level = Level(*np.asarray(idata["evidence/level"]).tolist())
-    curve = Curve(gamma, slope, error, fit.form.priors, level)
+    curve = _saved_curve(idata)
     verdict, reason = verdict_of(curve, fit.design)
+    if verdict != "not needed" and (rivals := rivals_of(idata)):
+        verdict = "unclear"
+        reason = (
+            f"{RIVALS[rivals[0]]} explains at least half as much as the map. Fit with "
+            f'{rivals[0]}="estimated", as analyse would'
+        )
 
     def table(at: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(
             {"gamma": at, "log_likelihood": curve.at(at), "mcse": curve.error_at(at)}
         )
 
+    grid = table(np.zeros(0)).assign(slope=0.0, slope_mcse=0.0)
+    if isinstance(curve, Curve):
+        grid = table(curve.gamma).assign(slope=curve.slope, slope_mcse=curve.error)
     return Evidence(
         verdict,
         reason,
         *curve.log_bayes_factor,
         *curve.inclusion,
         tuple(map(float, interval(fit["gamma"], "gamma").values())),
-        table(np.linspace(0, gamma[-1], 201)),
-        table(gamma).assign(slope=slope, slope_mcse=error),
+        table(np.linspace(*curve.extent, 201)),
+        grid,
         fit.data.suspect_reversed,
         tuple(_cautions(fit, verdict)),
         _meaning(fit, verdict),

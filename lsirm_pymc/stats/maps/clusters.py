@@ -224,9 +224,9 @@ def _clusters(
         return bearings(positions) if of_items else positions
 
     def sample(count: int) -> Array:
-        return as_clustered(fit.joint(count, [variable])[variable][:, placed])
+        return as_clustered(fit.positions(variable, count)[:, placed])
 
-    means = fit.by_chain(variable).mean(axis=(0, 1))[placed]
+    means = fit.mean_positions(variable)[placed]
     points = as_clustered(means)
     most = min(MOST_CLUSTERS, max(2, len(points) // 3))
     p_value = _p_value(fit, side, means, most)

@@ -13,6 +13,7 @@ from lsirm_pymc.core.geometry import scaled_distances
 from lsirm_pymc.data.checks import together
 from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.redrawing import with_drawn_persons
 
 MOST_ROWS = 2_000_000
 _AT_ONCE = 1000  # pairs
@@ -133,7 +134,13 @@ def person_distances(
     chosen = fit.placed_persons if persons is None else fit.locate("person", persons)
     items = fit.placed_items
     _check_rows(len(chosen) * len(items), "Name some of the persons with persons=.")
-    predictor = fit.predictor(affordable(len(chosen) * len(items), 5e7, 200, 4000))
+    most = affordable(len(chosen) * len(items), 5e7, 200, 4000)
+    rows, place = np.unique(chosen, return_inverse=True)
+    if fit.summarised:
+        fit = with_drawn_persons(fit, rows, most, np.random.default_rng(0))
+        chosen = place
+        rows = np.arange(len(rows))
+    predictor = fit.predictor(most)
     data = fit.data
     gamma = predictor.inputs["gamma"][:, None]
     by_item = [
@@ -141,7 +148,6 @@ def person_distances(
     ]
     columns = {name: np.transpose([one[name] for one in by_item]).ravel() for name in by_item[0]}
     index = pd.MultiIndex.from_product([data.persons[chosen], data.items[items]])
-    rows, place = np.unique(chosen, return_inverse=True)
     answers = data.of_persons(rows).to_frame().iloc[place, items].to_numpy().ravel()
     return fit.marked(pd.DataFrame(columns, index).assign(answer=answers))
 

@@ -1,7 +1,8 @@
 """Each group's mean position, when the persons' prior has a mean for each group."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -12,6 +13,8 @@ from lsirm_pymc.core.procrustes import best_rotation
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.fit import fit as sample
 from lsirm_pymc.inference.options import TimedFitOptions
+from lsirm_pymc.models.formula.person_terms import effects_on_persons
+from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.models.registry import item_model
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.fit import ItemFit
@@ -30,21 +33,62 @@ def _cross(a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ b / a.shape[-2]
 
 
-def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Hashable, Array]:
-    """Draw each group's mean, given (draw, person, axis) of positions and traits under one prior.
+class _Latent(NamedTuple):
+    """Persons' positions and then traits under one prior, about their overall mean.
 
-    That prior shrinks a person's posterior mean m to R times their true place, plus noise, where R
+    Attributes
+    ----------
+    means : ndarray
+        Each person's posterior mean.
+    scatter, shared : ndarray
+        For each draw, the covariance of the persons' values, and that of their means with those.
+    blur : callable
+        Gives the mean posterior covariance of some persons.
+    """
+
+    means: Array
+    scatter: Array
+    shared: Array
+    blur: Callable[[Array | slice], Array]
+
+    @classmethod
+    def of_draws(cls, latent: Array) -> "_Latent":
+        """Read them from (draw, person, axis)."""
+        latent = latent - latent.mean(axis=1, keepdims=True)
+        means = latent.mean(axis=0)
+        errors = latent - means
+
+        def blur(rows: Array | slice) -> Array:
+            return _cross(errors[:, rows], errors[:, rows]).mean(axis=0)
+
+        return cls(means, _cross(latent, latent), _cross(means, latent), blur)
+
+    @classmethod
+    def of_moments(cls, means: Array, covariance: Array, draws: int) -> "_Latent":
+        """Read them from each person's mean and covariance."""
+        means = means - means.mean(axis=0)
+        shared = np.tile(_cross(means, means), (draws, 1, 1))
+
+        def blur(rows: Array | slice) -> Array:
+            return covariance[rows].mean(axis=0, dtype=float)
+
+        return cls(means, shared + blur(slice(None)), shared, blur)
+
+
+def latent_regression(latent: _Latent, ndim: int, members: Members) -> dict[Hashable, Array]:
+    """Draw each group's mean position.
+
+    The prior shrinks a person's posterior mean m to R times their true place, plus noise, where R
     is the matrix of reliabilities. A group's average m is thus normal about R times its true mean,
     with the variance of a mean of so many persons.
     """
     rng = np.random.default_rng(0)
-    latent = latent - latent.mean(axis=1, keepdims=True)
-    means = latent.mean(axis=0)
-    errors = latent - means
-    precision = np.linalg.inv(_cross(latent, latent))
-    blur = _cross(errors, errors).mean(axis=0)
-    reliability = _cross(means, latent) @ precision
-    spread = latent.std(axis=(0, 1)) * np.where(np.arange(means.shape[1]) < ndim, 1, _TRAIT_SPREAD)
+    means = latent.means
+    precision = np.linalg.inv(latent.scatter)
+    blur = latent.blur(slice(None))
+    reliability = latent.shared @ precision
+    spread = np.sqrt(latent.scatter.mean(axis=0).diagonal())
+    spread[ndim:] *= _TRAIT_SPREAD
     about_mean = {name: means[rows] - means[rows].mean(axis=0) for name, rows in members.items()}
     squares = {name: x.T @ x for name, x in about_mean.items()}
     pooled = sum(squares.values()) / (sum(map(len, members.values())) - len(members))
@@ -54,8 +98,7 @@ def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Hashab
         n = len(rows)
         scatter = (squares[name] + _POOLED * pooled) / (n - 1 + _POOLED)
         # A group that gave fewer answers is shrunk further.
-        group_blur = _cross(errors[:, rows], errors[:, rows]).mean(axis=0)
-        of_group = reliability + (blur - group_blur) @ precision * n / (n + _POOLED)
+        of_group = reliability + (blur - latent.blur(rows)) @ precision * n / (n + _POOLED)
         weighted = n * of_group.swapaxes(1, 2) @ np.linalg.inv(scatter)
         covariance = np.linalg.inv(weighted @ of_group + np.diag(spread**-2))
         centre = covariance @ weighted @ means[rows].mean(axis=0)
@@ -64,18 +107,33 @@ def latent_regression(latent: Array, ndim: int, members: Members) -> dict[Hashab
     return found
 
 
-def _from_the_draws(fit: ItemFit, members: Members) -> tuple[Array, dict[Hashable, Array]]:
-    most = affordable(len(fit.placed_persons), 2e6, 200)
-    inputs = fit.joint(most, ("gamma", "theta", "z")) | fit.trait_prior(most, "contrast_groups")
+def _drawn(fit: ItemFit, most: int) -> _Latent:
+    inputs = fit.joint(most, ("theta", "z")) | fit.trait_prior(most, "contrast_groups")
     theta = np.atleast_3d(inputs["theta"]).astype(float)
     if "theta_mean" in inputs:  # what a formula explains was not shrunk
-        if fit.design.structure.has_general_trait:
-            theta[..., 0] -= inputs["theta_mean"]
-        else:
-            theta -= inputs["theta_mean"][..., None]
-    latent = np.dstack([inputs["z"], theta])[:, fit.placed_persons]
-    means = latent_regression(latent, fit.form.ndim, members)
-    return np.repeat(inputs["gamma"], _PER_DRAW), means
+        theta -= inputs["theta_mean"][..., None] * fit.design.structure.abilities
+    return _Latent.of_draws(np.dstack([inputs["z"], theta])[:, fit.placed_persons])
+
+
+def _summarised(fit: ItemFit, draws: int) -> _Latent:
+    summary = fit.summary_of_data()
+    structure = fit.design.structure
+    means = summary.mean.astype(float)
+    terms = Terms(fit.data, fit.form.formula, fit.form.traits)
+    effects = effects_on_persons(terms, lambda name: fit[name].mean(axis=0, keepdims=True))
+    if "theta_mean" in effects:
+        means[:, : structure.n_traits] -= effects["theta_mean"].T * structure.abilities
+    order = np.roll(np.arange(means.shape[1]), structure.ndim)
+    placed = fit.placed_persons
+    covariance = summary.covariance[np.ix_(placed, order, order)]
+    return _Latent.of_moments(means[np.ix_(placed, order)], covariance, draws)
+
+
+def _from_the_fit(fit: ItemFit, members: Members) -> tuple[Array, dict[Hashable, Array]]:
+    most = affordable(len(fit.placed_persons), 2e6, 200)
+    gamma = fit.joint(most, ["gamma"])["gamma"]
+    latent = _summarised(fit, len(gamma)) if fit.summarised else _drawn(fit, most)
+    return np.repeat(gamma, _PER_DRAW), latent_regression(latent, fit.form.ndim, members)
 
 
 def _absorbed(fit: ItemFit, members: Members) -> float:
@@ -120,7 +178,7 @@ def _by_refitting(
         standard = (model[persons.traits] - persons.moments["mean"]) / persons.moments["sd"]
         traits = standard[:, None] if standard.ndim == 1 else standard
         pm.Potential("group_means", freed(model["z"], 1) + freed(traits, _TRAIT_SPREAD))
-    options = TimedFitOptions(random_seed=0, progressbar=False) | sampling
+    options = TimedFitOptions(method=fit.record.method, random_seed=0, progressbar=False) | sampling
     inputs = ItemFit(sample(model, **options)).joint(1000, ("gamma", "w", "z"))
     turn = best_rotation(inputs["w"].swapaxes(1, 2) @ fit["w"].mean(axis=0))
     kept = sizes / (sizes + 1)
@@ -135,4 +193,4 @@ def group_means(
     """Give draws of gamma and of each group's mean. `members` count among the placed persons."""
     if _absorbed(fit, members) > _MOST_ABSORBED:
         return _by_refitting(fit, members, sampling)
-    return _from_the_draws(fit, members)
+    return _from_the_fit(fit, members)

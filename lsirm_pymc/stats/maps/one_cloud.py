@@ -10,6 +10,7 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.redrawing import with_person_draws
 
 LEVEL = 0.02  # for false alarms of 5%, since on a faint map the p-value is about half too small
 MOST_POINTS = 300
@@ -89,7 +90,7 @@ def persons_and_clouds(fit: ItemFit) -> tuple[Array, Iterator[Array]]:
     The answers alone can crowd posterior means into lumps, so a plain normal cloud would not do.
     """
     rng = np.random.default_rng(0)
-    placing = _Placing(fit, rng)
+    placing = _Placing(with_person_draws(fit, MOST_POINTS, 200, rng), rng)
     points = placing.means(simulated=False)
     pool = np.vstack([placing.means(simulated=True) for _ in range(_TABLES)])
     return points, (rng.choice(pool, len(points)) for _ in range(_CLOUDS))

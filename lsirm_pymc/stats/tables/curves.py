@@ -15,12 +15,14 @@ from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.redrawing import with_person_draws
 from lsirm_pymc.stats.tables.information import information_of
 
 type Position = str | Sequence[float]
 
 _POINTS = 61  # of the default grid
 _PERSONS = 32  # in each draw's average
+_MOST_AVERAGED = 2000  # persons, for whom those stand
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +104,17 @@ def curves(
     Curves
     """
     fit = ItemFit(idata, mode, slab=position is not None).warn_if_unconverged()
-    design = fit.design
     data = fit.data
-    chosen = design.fitted_items
+    chosen = fit.design.fitted_items
     if items is not None:
         chosen = fit.locate("item", as_list(items)).tolist()
     for item in chosen:
-        if not design.fitted[item]:
+        if not fit.design.fitted[item]:
             raise ValueError(f"{data.items[item]!r} has no curve: {data.item_notes.iloc[item]}.")
-    inputs = fit.joint(affordable(len(chosen) * _POINTS * _PERSONS, 1e7, 200, 800))
+    most = affordable(len(chosen) * _POINTS * _PERSONS, 1e7, 200, 800)
+    fit = with_person_draws(fit, _MOST_AVERAGED, most, np.random.default_rng(0))
+    design = fit.design
+    inputs = fit.joint(most)
     count, persons = inputs["theta"].shape[:2]
     if theta is None:
         theta = 4 * inputs["theta"][:20].std() * np.linspace(-1, 1, _POINTS)
@@ -118,7 +122,7 @@ def curves(
     if position is not None:
         spot = _position(fit, inputs, position)[:, None]
         inputs["z"] = np.broadcast_to(spot, (count, persons, spot.shape[2]))
-    some = np.random.default_rng(0).permutation(persons)[:2000]
+    some = np.random.default_rng(0).permutation(persons)[:_MOST_AVERAGED]
     inputs["theta"] = _without_the_trait(inputs["theta"], design.structure)
     predictor = Predictor(design, inputs)
 

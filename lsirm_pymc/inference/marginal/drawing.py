@@ -1,0 +1,176 @@
+"""From an approximation to checked draws, and to the mass of the posterior about them."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.inference.marginal.approximation import Approximation
+from lsirm_pymc.inference.marginal.chains import Chains
+from lsirm_pymc.inference.marginal.check import Check
+from lsirm_pymc.inference.marginal.climb import Foothold, climbed
+from lsirm_pymc.inference.marginal.table import Table
+from lsirm_pymc.inference.mcmc.coordinates import Limit
+from lsirm_pymc.inference.mcmc.settings import Settings
+from lsirm_pymc.inference.modes.bridge import Bridge
+from lsirm_pymc.inference.modes.local import LocalShape
+from lsirm_pymc.results.intervals import affordable
+from lsirm_pymc.results.record import Accuracy, Estimate, Stop
+from lsirm_pymc.results.run import Run
+
+# Draws of all chains.
+_FIRST_DRAWS = 1000
+_MOST_DRAWS = 10_000
+_FIRST_STEERED = 400
+_MOST_STEERED = 2400
+_STEERED_WARM_UP = 5  # of each chain
+_FEWEST_TO_WEIGH = 400
+
+# In posterior SDs.
+_LARGEST_SHIFT = 0.6  # as a root mean square; past it, the likelihood is expanded anew
+_TRUSTED_SHIFT = 1.5
+_TYPICAL_ERROR = 0.3
+_WORST_ERROR = 1.2
+_SLIGHT_ERROR = 0.15  # which is worth mending only in a small table
+_PRECISE = 0.2  # the standard error of a shift
+
+_SMALL = 400_000  # cells
+_MOST_EXPANSIONS = 4
+
+
+class Drawn(NamedTuple):
+    """A run, with its approximation, a table whose nodes are in place for it, and its check."""
+
+    run: Run
+    approximation: Approximation
+    table: Table
+    check: Check
+    steered: bool = False
+
+    @property
+    def points(self) -> Array:
+        """The draws, chains end to end."""
+        return np.concatenate(self.run.draws)
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """What the check found."""
+        check = self.check
+        return Accuracy(check.count, _rms(check.shifts), _rms(check.errors), self.steered)
+
+    def prediction(self) -> Array:
+        """Give the persons' total log predictive density, and the effective number of parameters.
+
+        That number is the posterior variance of a person's log likelihood, summed over persons.
+        """
+        surrogate = self.approximation.surrogate
+        flats = self.approximation.model.flats(self.points[:: 1 + len(self.points) // 800])[1]
+        features = surrogate.features(flats)
+        features -= features.mean(axis=0)
+        effective = (surrogate.informed(features) * features).sum(axis=1).mean()
+        return np.array([surrogate.values(flats).mean() - effective / 2, effective])
+
+
+def _rms(values: Array) -> float:
+    return math.sqrt(np.mean(values**2))
+
+
+def _as_run(approximation: Approximation, draws: Array, stopped: Stop) -> Run:
+    densities = np.array(list(map(approximation.log_density, draws)))
+    stats = {
+        "lp": densities - approximation.model.target.log_jacobian(draws),
+        "diverging": np.zeros(densities.shape, bool),
+    }
+    return Run(draws, draws, 1, stats, np.zeros(len(draws), int), 1, stopped, integrated=True)
+
+
+def unchecked_run(
+    approximation: Approximation, starts: Array, settings: Settings, limit: Limit | None = None
+) -> tuple[Run, Chains]:
+    """Sample an approximation as it is."""
+    settings.bar.set_description_str("Sampling the items")
+    chains = Chains(approximation, starts, settings.rng, limit)
+    chains.warm_up(settings.tune)
+    draws, stopped = chains.sample(chains.step, _FIRST_DRAWS, _MOST_DRAWS, settings)
+    return _as_run(approximation, draws, stopped), chains
+
+
+def checked(approximation: Approximation, table: Table, run: Run, settings: Settings) -> Check:
+    """Check a run at as many draws as its table's size allows."""
+    settings.bar.set_description_str("Checking the approximation")
+    check = Check(approximation, table, np.concatenate(run.draws))
+    check.extend_to(affordable(table.n_cells, 3e7, 3, 8))
+    return check
+
+
+def _is_too_rough(check: Check, table: Table) -> bool:
+    allowed = _SLIGHT_ERROR if table.n_cells <= _SMALL else _TYPICAL_ERROR
+    if _rms(check.errors) > allowed or check.errors.max() > _WORST_ERROR:
+        check.extend_to(8)  # a few draws can mislead
+    return _rms(check.errors) > allowed or check.errors.max() > _WORST_ERROR
+
+
+def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
+    """Sample the mode of a foothold, and mend what the check finds."""
+    model = foothold.approximation.model
+    starts = np.tile(foothold.peak, (settings.chains, 1))
+    for left in reversed(range(_MOST_EXPANSIONS)):
+        approximation = foothold.approximation
+        table = foothold.table
+        run, chains = unchecked_run(approximation, starts, settings)
+        check = checked(approximation, table, run, settings)
+        if _rms(check.shifts) < _LARGEST_SHIFT or not left or settings.out_of_time:
+            break
+        trust = min(1, _TRUSTED_SHIFT / _rms(check.shifts))
+        middle = run.draws.mean(axis=(0, 1)) + trust * check.move
+        foothold = climbed(Foothold(model, table, middle, foothold, fine=True), 1.0, settings)
+        starts = np.tile(foothold.peak, (settings.chains, 1))
+
+    if not settings.out_of_time and _is_too_rough(check, table):
+        settings.bar.set_description_str("Sampling the items on all persons")
+        step = chains.steered(check.pull, check.errors.max())
+        for _ in range(_STEERED_WARM_UP):
+            step()
+        draws, stopped = chains.sample(step, _FIRST_STEERED, _MOST_STEERED, settings)
+        return Drawn(_as_run(approximation, draws, stopped), approximation, table, check, True)
+
+    if not settings.out_of_time:
+        worst = np.quantile(check.errors, 0.95)
+        if model.target.is_free("gamma"):
+            worst = max(worst, model.target.view(check.errors, "gamma"))
+        check.extend_to(math.ceil((worst / _PRECISE) ** 2))
+    return Drawn(
+        _as_run(approximation, run.draws + check.move, run.stopped), approximation, table, check
+    )
+
+
+def as_it_is(foothold: Foothold, settings: Settings) -> Drawn:
+    """Sample and check the mode of a foothold, only to weigh it."""
+    starts = np.tile(foothold.peak, (settings.chains, 1))
+    brief = replace(settings, draws=-(-2 * _FEWEST_TO_WEIGH // settings.chains), deadline=np.inf)
+    run, _ = unchecked_run(foothold.approximation, starts, brief)
+    check = checked(foothold.approximation, foothold.table, run, settings)
+    return Drawn(run, foothold.approximation, foothold.table, check)
+
+
+def mass_of(drawn: Drawn, settings: Settings) -> Estimate:
+    """Estimate the log of the posterior's mass about a peak, by bridge sampling."""
+    approximation = drawn.approximation
+    points = drawn.check.draws
+    if len(points) < _FEWEST_TO_WEIGH:
+        more = replace(settings, draws=_FEWEST_TO_WEIGH, deadline=np.inf)
+        points = np.concatenate(unchecked_run(approximation, drawn.run.draws[:, -1], more)[0].draws)
+    shape = LocalShape(approximation.model.posterior, points, settings.rng)
+
+    def log_density(wide: Array) -> Array:
+        narrow, log_factor = shape.narrowed(wide)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(log_factor + approximation.log_density(narrow), nan=-np.inf)
+
+    value, error = Bridge(log_density, shape.folds, shape.standardisers).estimate(800, settings.rng)
+    weight = drawn.check.log_weight
+    of_nodes = approximation.surrogate.expansion.noise
+    errors = error, weight.error, math.sqrt(of_nodes), of_nodes / 8
+    return Estimate(value + weight.value, math.hypot(*errors))
