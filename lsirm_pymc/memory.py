@@ -1,5 +1,7 @@
-"""How much memory this process may still take."""
+"""How much memory this process may still take, and giving some back."""
 
+import ctypes
+import platform
 from pathlib import Path
 
 import psutil
@@ -50,3 +52,9 @@ def _room_in_address_space() -> float:
 def free_bytes() -> float:
     """Give the least of what the machine, a container and the process's own limit leave free."""
     return min(psutil.virtual_memory().available, _room_in_container(), _room_in_address_space())
+
+
+def give_back_freed() -> None:
+    """Return freed memory to the system, which glibc would otherwise keep for small arrays."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

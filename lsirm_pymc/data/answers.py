@@ -112,7 +112,7 @@ class Answers:
             raise DataError(
                 f"Column {name!r} holds lists or tables. Give one answer a cell."
             ) from error
-        rows = np.arange(len(column)) if rows is None else rows
+        rows = np.arange(len(column), dtype="int32") if rows is None else rows
         ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
         spellings = spellings.tolist()
         choices = _numbered_choices(spellings) if len(spellings) < 2000 else set()
@@ -131,7 +131,7 @@ class Answers:
         """Put `values` in place of the distinct answers. None drops an answer's cells."""
         first: dict[Cell, int] = {}
         distinct: list[Cell] = []
-        new_code = np.full(len(values), -1)
+        new_code = np.full(len(values), -1, np.min_scalar_type(-1 - len(values)))
         for old, value in enumerate(values):
             if value is not None:
                 key = value if isinstance(value, float) else str(value).casefold()

@@ -23,7 +23,7 @@ _CLEAR = 3.0  # standard errors
 
 def answered(data: Responses) -> sparse.csc_array:
     """Mark the observed cells in a sparse persons-by-items matrix."""
-    starts = np.searchsorted(data.item, np.arange(len(data.items) + 1))
+    starts = np.searchsorted(data.item, np.arange(len(data.items) + 1, dtype=data.item.dtype))
     return sparse.csc_array((np.ones(len(data.value), "int32"), data.person, starts), data.shape)
 
 
@@ -139,8 +139,10 @@ def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], l
 def linked_items(data: Responses) -> list[Array]:
     """Divide the items into groups that have no person in common."""
     # Each item is linked with the last item of everyone who answered it.
-    last = np.zeros(len(data.persons), int)
     count = len(data.items)
+    if not data.missing_share:
+        return [np.arange(count)]
+    last = np.zeros(len(data.persons), "int32")
     last[data.person] = data.item
     linked = [np.unique(last[data.person[data.cells_of(i)]]) for i in range(count)]
     starts = np.cumsum([0, *map(len, linked)])

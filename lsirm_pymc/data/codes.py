@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsirm_pymc.core.aliases import Cell
-from lsirm_pymc.data.family_rule import MOST_GRADED, ends
+from lsirm_pymc.data.family_rule import MOST_GRADED, ends, pooled
 from lsirm_pymc.data.names import stem
 from lsirm_pymc.data.relations import Column, predicted, sampled_table, standardised
 from lsirm_pymc.errors import DataError, listing
@@ -96,25 +96,24 @@ def _against_the_order(columns: Mapping[str, Column]) -> list[float]:
     return found
 
 
-def _lone_minus_one(pooled: np.ndarray) -> bool:
+def _lone_minus_one(scale: np.ndarray, counts: np.ndarray) -> bool:
     """Tell whether -1 sits below a scale that starts at 0, and is not its negative half."""
-    scale = np.unique(pooled)
     if not 2 < len(scale) <= MOST_GRADED + 1 or list(scale[:3]) != [-1, 0, 1]:
         return False
-    return bool(scale[-1] > 1 or np.mean(pooled == -1) < 0.1)
+    return bool(scale[-1] > 1 or counts[0] < 0.1 * counts.sum())
 
 
 def _zero_for_blank(columns: Mapping[str, Column]) -> bool:
     """Tell whether 0 is rare on a rating scale, and yet the only answer of some persons."""
-    person, pooled = map(np.concatenate, zip(*columns.values(), strict=True))
-    scale = np.unique(pooled)
+    scale, counts = pooled(column.values for column in columns.values())
     if not 4 < len(scale) <= MOST_GRADED or list(scale[:2]) != [0, 1]:
         return False
-    zeros = np.bincount(person, pooled == 0)
+    if counts[0] >= min(0.02 * counts.sum(), counts[1] / 5):
+        return False
+    person, values = map(np.concatenate, zip(*columns.values(), strict=True))
     answers = np.bincount(person)
-    only_zeros = ((zeros == answers) & (answers >= 10)).sum()
-    rare = np.mean(pooled == 0) < min(0.02, np.mean(pooled == 1) / 5)
-    return bool(rare and only_zeros > 1)
+    only_zeros = (np.bincount(person, values == 0) == answers) & (answers >= 10)
+    return bool(only_zeros.sum() > 1)
 
 
 def _by_series(columns: Mapping[str, Column]) -> list[dict[str, Column]]:
@@ -141,9 +140,8 @@ def _codes_in(
         if len(distinct[name]) > 2:
             found[name].update(*(_beyond_the_scale(values, siblings, sign) for sign in (1, -1)))
     if ordered and not any(found.values()):
-        pooled = np.concatenate([column.values for column in series.values()])
         in_all = _against_the_order(series)
-        if _lone_minus_one(pooled):
+        if _lone_minus_one(*pooled(column.values for column in series.values())):
             in_all = [-1.0, *in_all]
         found = {name: {x for x in in_all if x in distinct[name]} for name in series}
     return found
@@ -181,7 +179,7 @@ def find_codes(
     if not columns:
         return {}
     everywhere = []
-    if _lone_minus_one(np.concatenate([x.values for x in columns.values()])):
+    if _lone_minus_one(*pooled(x.values for x in columns.values())):
         everywhere.append(-1.0)
     if _zero_for_blank(columns):
         everywhere.append(0.0)

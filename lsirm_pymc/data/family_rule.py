@@ -1,11 +1,10 @@
 """The rule that reads a response family from values. docs/data.md publishes it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 
 import numpy as np
-from scipy import stats
 
 MOST_GRADED = 11
 LEAST_CONTINUOUS = 21
@@ -39,6 +38,19 @@ def ends(values: np.ndarray) -> tuple[float, float]:
     return values.min(), values.max()
 
 
+def pooled(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Give the distinct values of some columns together, and how often each occurs."""
+    values, counts = zip(*(np.unique(x, return_counts=True) for x in columns), strict=True)
+    distinct, which = np.unique(np.concatenate(values), return_inverse=True)
+    return distinct, np.bincount(which, np.concatenate(counts))
+
+
+def _skewness(distinct: np.ndarray, counts: np.ndarray) -> float:
+    deviation = distinct - np.average(distinct, weights=counts)
+    second, third = (np.average(deviation**power, weights=counts) for power in (2, 3))
+    return float(third / second**1.5)
+
+
 def _on_an_even_grid(distinct: np.ndarray) -> bool:
     """Tell whether values lie on at most `MOST_GRADED` evenly spaced points, but for rounding."""
     offsets = distinct - distinct[0]
@@ -53,30 +65,29 @@ def _on_an_even_grid(distinct: np.ndarray) -> bool:
     return False
 
 
-def _falls_apart(pooled: np.ndarray) -> bool:
+def _falls_apart(distinct: np.ndarray, counts: np.ndarray) -> bool:
     """Tell whether a wide gap that nobody used parts two groups of answers, as in 10, 20, 70."""
-    distinct, counts = np.unique(pooled, return_counts=True)
     if len(distinct) == 2:
         return distinct[0] >= 10 and distinct[1] >= 3 * distinct[0]
     gaps = np.diff(distinct)
     below = np.cumsum(counts)[:-1]
-    both_sides = np.minimum(below, len(pooled) - below) >= max(10, 0.05 * len(pooled))
+    both_sides = np.minimum(below, counts.sum() - below) >= max(10, 0.05 * counts.sum())
     return bool((both_sides & (gaps > 3.5 * np.median(np.sort(gaps)[:-1]))).any())
 
 
 def _family_of_block(columns: list[np.ndarray]) -> str | None:
     distinct = [np.unique(values) for values in columns]
     if len(distinct[0]) <= 2:
-        coded = [x for x in columns if len(np.unique(x)) == 2 and _falls_apart(x)]
+        coded = [x for x in columns if len(np.unique(x)) == 2 and _falls_apart(*pooled([x]))]
         return None if coded else "binary"
     if _is_measured(columns[0], distinct[0]):
         return "continuous"
-    pooled = np.concatenate(columns)
+    values, counts = pooled(columns)
     if all(map(_on_an_even_grid, distinct)):
-        return None if _falls_apart(pooled) else "graded"
-    counts = pooled.min() == 0 and not (pooled % 1).any() and stats.skew(pooled) > 1
-    slider = pooled.max() == 100
-    if len(np.unique(pooled)) >= LEAST_CONTINUOUS and (slider or not counts):
+        return None if _falls_apart(values, counts) else "graded"
+    are_counts = values[0] == 0 and not (values % 1).any() and _skewness(values, counts) > 1
+    slider = values[-1] == 100
+    if len(values) >= LEAST_CONTINUOUS and (slider or not are_counts):
         return "continuous"
     return None
 

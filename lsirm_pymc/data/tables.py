@@ -25,6 +25,7 @@ from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
 from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
+from lsirm_pymc.memory import give_back_freed
 
 
 def _reversed(
@@ -200,8 +201,8 @@ def responses(
     data = Responses(
         parts.persons,
         parts.item_info.index,
-        np.concatenate([answers.rows for answers in parts.columns]),
-        np.repeat(np.arange(len(names)), [len(column) for column in values]),
+        np.concatenate([answers.rows for answers in parts.columns], dtype="int32"),
+        np.repeat(np.arange(len(names), dtype="int32"), [len(column) for column in values]),
         np.concatenate(values),
         _with_families(values, scales),
         parts.person_info,
@@ -286,7 +287,9 @@ def read_responses(
         return _in_parts(path, options)
     missing = missing_words(options.get("missing", ()))
     long = options.get("long") is not None
-    return responses(read_table(path, encoding, sheet, header, missing, long), **options)
+    data = responses(read_table(path, encoding, sheet, header, missing, long), **options)
+    give_back_freed()
+    return data
 
 
 def as_responses(data: AnswerTable) -> Responses:

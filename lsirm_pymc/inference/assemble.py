@@ -12,7 +12,7 @@ from lsirm_pymc.inference.evidence.curve import Curve
 from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.inference.sampled import Sampled
 from lsirm_pymc.results.items.summaries import write_summaries
-from lsirm_pymc.results.layout import coordinate, persons_group, stats_group
+from lsirm_pymc.results.layout import coordinate, packed, persons_group, stats_group
 from lsirm_pymc.results.run import Run
 
 _SIDE_DRAWS = 500  # of person parameters, for each chain of a run that is part of a mixture
@@ -172,4 +172,4 @@ def observed_group(target: Target) -> xr.Dataset:
         rv.name: xr.Variable(_dims(target, rv.name, rv.ndim), target.observed(rv))
         for rv in target.model.observed_RVs
     }
-    return xr.Dataset(observed)
+    return xr.Dataset({name: packed(x) if x.ndim == 1 else x for name, x in observed.items()})

@@ -21,6 +21,7 @@ from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.diagnosis import Diagnosis, judge
 from lsirm_pymc.inference.mcmc.settings import InitialValues, Settings
 from lsirm_pymc.inference.routes import sample_target
+from lsirm_pymc.memory import give_back_freed
 from lsirm_pymc.results.convergence import RULES
 from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.record import SamplingRecord
@@ -43,6 +44,7 @@ def fit_target(
     with threadpool_limits(1):  # chains fill the cores, and rounding must not depend on them
         sampled = sample_target(target, settings)
     seconds = time.monotonic() - started
+    give_back_freed()
 
     runs = list(sampled.runs.values())
     aligned = target.align_runs(runs)

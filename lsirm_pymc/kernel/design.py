@@ -56,7 +56,9 @@ class Design:
         self.in_data: slice | Array = slice(None) if self.fitted.all() else self.fitted[data.item]
         self.person = data.person[self.in_data]
         self.item = data.item[self.in_data]
-        self._starts = np.searchsorted(self.item, np.arange(len(data.items) + 1, dtype=self.item.dtype))
+        self._starts = np.searchsorted(
+            self.item, np.arange(len(data.items) + 1, dtype=self.item.dtype)
+        )
         self.centre, self.unit = scaling or self._scaling()
 
         has_cuts = self.fitted & [family.has_thresholds for family in families]

@@ -34,7 +34,7 @@ def simulated_responses(answered: Array, values: Array, scale: Scale) -> Respons
     """Gather simulated answers. `answered` is items by persons, and `values` follows its order."""
     items = numbered_items(len(answered))
     persons = pd.RangeIndex(answered.shape[1], name="person")
-    item, person = map(np.ascontiguousarray, np.nonzero(answered))
+    item, person = (positions.astype("int32") for positions in np.nonzero(answered))
     return Responses(
         persons,
         items,

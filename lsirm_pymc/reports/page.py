@@ -99,7 +99,7 @@ def _checks(fit: Fit) -> dict[str, object] | str:
         return "An approximate fit of an earlier release cannot be checked in this way."
     if any(isinstance(x, Responses) and len(x.items) > MOST_ITEMS for x in fit.sources):
         return f"The checks take at most {MOST_ITEMS:,} items."
-    checked = gof(fit.idata)
+    checked = gof(fit.idata, draws=200 if fit.approximate else 300)
     return {"lines": checked.describe(), "image": _png(plot_gof(checked))}
 
 

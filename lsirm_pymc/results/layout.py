@@ -17,6 +17,7 @@ from lsirm_pymc.kernel.structure import TABLE_DIMS, Structure
 from lsirm_pymc.models.forms import ItemForm
 
 FORMAT = 4
+_LONG = 1_000_000
 
 # Where a fit keeps the aligned positions, if the sampled ones had to stay as they were.
 ALIGNED_COPIES = {"z": "z_aligned", "w": "w_aligned"}
@@ -53,6 +54,13 @@ def coordinate(values: Sequence[Hashable]) -> np.ndarray:
     """Turn labels into an array that netCDF stores as it is."""
     array = np.asarray(values)
     return array.astype(str).astype(object) if array.dtype.kind in "OUT" else array
+
+
+def packed(variable: xr.Variable) -> xr.Variable:
+    """Have a variable with an entry for each answer compressed when it is saved, if it is long."""
+    if variable.size > _LONG:
+        variable.encoding |= {"zlib": True, "complevel": 1, "chunksizes": (_LONG // 8,)}
+    return variable
 
 
 def info_to_json(info: pd.DataFrame) -> str:
@@ -96,6 +104,7 @@ def write_responses(data: Responses) -> xr.Dataset:
         "item_index": xr.Variable("answer", data.item.astype("int32", copy=False)),
         "value": xr.Variable("answer", data.value),
     }
+    answers = {name: packed(variable) for name, variable in answers.items()}
     labels = {"person": coordinate(data.persons), "item": coordinate(data.items)}
     return xr.Dataset(answers | text_variables(texts), labels)
 
@@ -129,8 +138,8 @@ def write_design(
     """Make the groups that hold an item response model's data, with `y` in its cells."""
     same = y is design.y or np.array_equal(design.y, y)
     responses = write_responses(design.data if same else design.with_responses(y))
-    constants: dict[str, tuple[str | tuple[str, ...], Array]] = {
-        f"cell_{name}": ("cell", responses[f"{name}_index"].values[design.in_data])
+    constants: dict[str, xr.Variable | tuple[str | tuple[str, ...], Array]] = {
+        f"cell_{name}": packed(xr.Variable("cell", responses[f"{name}_index"].data[design.in_data]))
         for name in ("person", "item")
     }
     constants |= {"centre": ("item", design.centre), "unit": ("item", design.unit)}

@@ -4,7 +4,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Unpack
 
@@ -13,13 +13,13 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from lsirm_pymc.core.aliases import FilePath
+from lsirm_pymc.core.aliases import Array, FilePath
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import ConvergenceWarning, FitWarning
 from lsirm_pymc.inference.diagnosis import diagnose
-from lsirm_pymc.inference.evidence.axes import Gain, chosen_ndim, gains_by_axis
+from lsirm_pymc.inference.evidence.axes import Gain, chosen_ndim, gains_by_axis, predictive
 from lsirm_pymc.inference.evidence.guessing import Guessing, weigh_guessing
 from lsirm_pymc.inference.fit import fit, make_settings, progress
 from lsirm_pymc.inference.mcmc.settings import Settings
@@ -44,7 +44,7 @@ from lsirm_pymc.workflows.checkpoints import Checkpoints
 from lsirm_pymc.workflows.comparison import compare
 
 _COLUMNS = {"elpd": "elpd", "elpd_diff": "difference", "dse": "its SE", "p": "effective parameters"}
-_MOST_CHEAP_CELLS = 200_000  # a larger table's choices rest on some of its persons
+_MOST_CHEAP_CELLS = 150_000  # a larger table's choices rest on some of its persons
 _MANY_PERSONS = 10_000
 _MANY_ANSWERS = 1_000_000
 _FEWEST_DRAWS = 100  # for a comparison
@@ -59,6 +59,7 @@ class _Models:
     data: Responses
     gamma: str | float
     options: ModelOptions
+    _predicted: dict[tuple[int, bool], Array] = field(default_factory=dict)
 
     def classical(self, guessing: bool) -> ItemModel:
         """Give the model without a map."""
@@ -72,6 +73,12 @@ class _Models:
             return self.classical(guessing)(self.data, **self.options)
         floors = "estimated" if guessing else None
         return self.main(self.data, ndim=ndim, gamma=self.gamma, guessing=floors, **self.options)
+
+    def predicted(self, ndim: int, settings: Settings, guessing: bool) -> Array:
+        """Tell how well a cheap fit predicts each person."""
+        if (ndim, guessing) not in self._predicted:
+            self._predicted[ndim, guessing] = predictive(self.build(ndim, guessing), settings)
+        return self._predicted[ndim, guessing]
 
     def on_a_sample(self, rng: np.random.Generator) -> "_Models":
         """Give the same models for few enough persons that fits are cheap."""
@@ -249,11 +256,13 @@ def analyse(
 
     guessing = False
     if models.guessing_may_rival_map:
-        weigh = partial(_cheaply, partial(weigh_guessing, cheap.build), clock.share(0.1), sampling)
+        weigh = partial(
+            _cheaply, partial(weigh_guessing, cheap.predicted), clock.share(0.1), sampling
+        )
         saved["guessing"] = Guessing(*steps.value("guessing", weigh))
         guessing = saved["guessing"].matters
     if main.has_map and ndim == "auto":
-        by_axis = partial(gains_by_axis, partial(cheap.build, guessing=guessing))
+        by_axis = partial(gains_by_axis, partial(cheap.predicted, guessing=guessing))
         rows = steps.value("axes", partial(_cheaply, by_axis, clock.share(0.25), sampling))
         saved["axes"] = [Gain(*row) for row in rows]
         n_axes = chosen_ndim(saved["axes"])

@@ -7,6 +7,7 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -50,7 +51,9 @@ class Checkpoints:
         digest = sha256(text.encode())
         for values in (x.values for x in write_responses(data).variables.values()):
             digest.update(
-                repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+                repr(values.tolist()).encode()
+                if values.dtype == object
+                else np.ascontiguousarray(values).data
             )
         self._key = digest.hexdigest()[:16]
         self._folder.mkdir(parents=True, exist_ok=True)

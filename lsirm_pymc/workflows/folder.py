@@ -31,7 +31,10 @@ def _as_text(value: object) -> object:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a table as CSV that Excel opens with its text intact."""
-    table = table.reset_index(allow_duplicates=True).map(_as_text).rename(columns=_as_text)
+    table = table.reset_index(allow_duplicates=True).rename(columns=_as_text)
+    for k, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            table.isetitem(k, table.iloc[:, k].astype(object).map(_as_text))
     table.to_csv(path, index=False, encoding="utf-8-sig", float_format="%.10g")
 
 

@@ -96,18 +96,18 @@ def predictive(model: pm.Model, settings: Settings) -> Array:
     return logsumexp(values, axis=0, b=1 / len(values)) - (values.var(axis=0, ddof=1) - noise)
 
 
-def gains_by_axis(model_with: Callable[[int], pm.Model], settings: Settings) -> list[Gain]:
+def gains_by_axis(predicted: Callable[[int, Settings], Array], settings: Settings) -> list[Gain]:
     """Try one axis more at a time, from the third, until the choice is made or time runs out.
 
-    `model_with` builds the model for a number of axes, and for 0 the model without a map.
+    `predicted` gives what `predictive` does for a number of axes, of which 0 is no map.
     """
     gains: list[Gain] = []
     with threadpool_limits(1):
-        before = predictive(model_with(FEWEST_AXES), settings)
-        without = predictive(model_with(0), settings)
+        before = predicted(FEWEST_AXES, settings)
+        without = predicted(0, settings)
         while not is_settled(gains) and time.monotonic() < settings.deadline:
             ndim = FEWEST_AXES + len(gains) + 1
-            now = predictive(model_with(ndim), settings)
+            now = predicted(ndim, settings)
             gain, se = gain_of(now - before)
             share = gain / max((now - without).sum(), gain, _SMALLEST_GAIN)
             gains.append(Gain(ndim, gain, se, float(share)))

@@ -6,10 +6,10 @@ A floor under the answers of weak persons bends every item's curve, and a map ca
 from collections.abc import Callable
 from typing import NamedTuple
 
-import pymc as pm
 from threadpoolctl import threadpool_limits
 
-from lsirm_pymc.inference.evidence.axes import FEWEST_AXES, gain_of, is_clear, predictive
+from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.inference.evidence.axes import FEWEST_AXES, gain_of, is_clear
 from lsirm_pymc.inference.mcmc.settings import Settings
 
 _RIVAL_SHARE = 0.25  # of what the map gains
@@ -31,12 +31,14 @@ class Guessing(NamedTuple):
         return self.map_gain is not None and self.gain > _RIVAL_SHARE * self.map_gain
 
 
-def weigh_guessing(model_with: Callable[[int, bool], pm.Model], settings: Settings) -> Guessing:
-    """Compare cheap fits. `model_with` takes the number of axes, and whether there is guessing."""
+def weigh_guessing(
+    predicted: Callable[[int, Settings, bool], Array], settings: Settings
+) -> Guessing:
+    """Compare cheap fits. `predicted` is as for `gains_by_axis`, with or without guessing."""
     with threadpool_limits(1):
-        without = predictive(model_with(0, False), settings)
-        gain, se = gain_of(predictive(model_with(0, True), settings) - without)
+        without = predicted(0, settings, False)
+        gain, se = gain_of(predicted(0, settings, True) - without)
         if not is_clear(gain, se):
             return Guessing(gain, se, None)
-        with_map = predictive(model_with(FEWEST_AXES, False), settings)
+        with_map = predicted(FEWEST_AXES, settings, False)
     return Guessing(gain, se, gain_of(with_map - without)[0])

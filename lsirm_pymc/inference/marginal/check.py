@@ -17,9 +17,15 @@ from lsirm_pymc.results.record import Estimate
 
 
 class Check:
-    """The findings on some `draws`, one to a row. The table's nodes must be in place."""
+    """The findings on some `draws`, one to a row, with importance weights if it is to `weigh`.
 
-    def __init__(self, approximation: Approximation, table: Table, draws: Array) -> None:
+    The table's nodes must be in place.
+    """
+
+    def __init__(
+        self, approximation: Approximation, table: Table, draws: Array, weigh: bool
+    ) -> None:
+        self._weigh = weigh
         self._approximation = approximation
         self._model = approximation.model
         self._table = table
@@ -48,7 +54,7 @@ class Check:
         """Look at more draws, until there are so many."""
         while self.count < count and self._waiting:
             point = self.draws[self._waiting.pop()]
-            log_weight, pull = self._missed(point, weigh=True)
+            log_weight, pull = self._missed(point, self._weigh)
             self._log_weights.append(log_weight)
             precision = self._approximation.precision(point, self._sd)
             self._moves.append(np.linalg.solve(precision, pull))

@@ -14,12 +14,11 @@ from lsirm_pymc.inference.marginal.model import MarginalModel
 from lsirm_pymc.inference.marginal.surrogate import Surrogate
 from lsirm_pymc.inference.marginal.table import Table
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.kernel.marginal.nodes import nodes_for
 
 _GROWTH = 5  # of the number of persons, from stage to stage
+_LEAST_SHORTFALL = 0.02
 _SETTLED = 0.15  # the rise for each parameter that is left at a peak
-_NEAR = 4.0  # the same, from which one more step is trusted to reach the peak
-_SHORT_STEP = 0.2  # if it moves no parameter further than this
+_SHORT_STEP = 0.25  # of any parameter, for a step to be trusted
 _LONGEST_STEP = 1.0  # of any parameter
 _MOST_STEPS = 25  # of a stage
 _BEHIND = 15.0  # in log density, where a peak no longer counts
@@ -28,7 +27,8 @@ _BEHIND = 15.0  # in log density, where a peak no longer counts
 class Foothold:
     """A point at which the log likelihood of a `table` was expanded, and the peak seen from it.
 
-    A `fine` one has information that is precise enough to sample with.
+    A `fine` one has information that is precise enough to sample with. `shortfall` is the share of
+    its rise that the last step left undone; it is small where the model fits.
     """
 
     def __init__(
@@ -41,12 +41,13 @@ class Foothold:
     ) -> None:
         side = model.side(point)
         self.fine = fine
-        self.table = table.placed(side, nodes_for(side.size), after and after.table)
+        self.table = table.placed(side, after and after.table)
         informing = table.informing(model.size) if fine else table.fewest(model.size)
         self.expansion = self.table.expansion(side, informing, model.has_map and model.is_short)
         surrogate = Surrogate(model, self.expansion)
         self.approximation = Approximation(model, surrogate, point)
         self.point = point
+        self.shortfall = after.shortfall if after else 1.0
         self.height = float(self.approximation.log_density(point[None])[0])
 
     @cached_property
@@ -64,20 +65,23 @@ class Foothold:
         return self._peak[1]
 
 
-def climbed(here: Foothold, rise: float, settings: Settings) -> Foothold:
-    """Climb until less than this `rise` is left for each parameter."""
+def climbed(here: Foothold, settings: Settings, trusting: bool = False) -> Foothold:
+    """Climb until little is left to rise or, if `trusting`, until one more step would do."""
     model = here.approximation.model
     reach = 1.0
     for _ in range(_MOST_STEPS):
         settings.count_one()
         step = reach * (here.peak - here.point)
         longest = np.abs(step).max()
-        allowed = rise if longest < _SHORT_STEP else min(rise, _SETTLED)
-        if reach * here.rise < allowed * model.size or settings.out_of_time:
+        left = reach * here.rise
+        if trusting and longest < _SHORT_STEP:
+            left *= here.shortfall
+        if left < _SETTLED * model.size or settings.out_of_time:
             break
         step *= min(1, _LONGEST_STEP / longest)
         there = Foothold(model, here.table, here.point + step, here, here.fine)
         if there.height > here.height - 3 * np.sqrt(2 * here.expansion.noise):
+            there.shortfall = float(np.clip(there.rise / here.rise, _LEAST_SHORTFALL, 1))
             here = there
             reach = min(2 * reach, 1.0)
         else:
@@ -107,7 +111,7 @@ def contenders(footholds: Sequence[Foothold], share: float) -> list[Foothold]:
 
 def from_afar(model: MarginalModel, table: Table, start: Array, settings: Settings) -> Foothold:
     """Climb all the way to a peak of this table's posterior."""
-    return climbed(Foothold(model, table, start, None), _SETTLED, settings)
+    return climbed(Foothold(model, table, start, None), settings)
 
 
 def on_all(footholds: Sequence[Foothold], table: Table, settings: Settings) -> list[Foothold]:
@@ -118,7 +122,7 @@ def on_all(footholds: Sequence[Foothold], table: Table, settings: Settings) -> l
     for stage in [*map(table.first, worthwhile), table]:
         share = footholds[0].table.n_persons / table.n_persons
         footholds = [
-            climbed(Foothold(model, stage, x.peak, x, fine=stage is table), _NEAR, settings)
+            climbed(Foothold(model, stage, x.peak, x, fine=stage is table), settings, trusting=True)
             for x in contenders(footholds, share)
         ]
     return contenders(footholds, 1.0)

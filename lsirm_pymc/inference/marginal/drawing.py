@@ -32,7 +32,7 @@ _FEWEST_TO_WEIGH = 400
 _LARGEST_SHIFT = 0.6  # as a root mean square; past it, the likelihood is expanded anew
 _TRUSTED_SHIFT = 1.5
 _TYPICAL_ERROR = 0.3
-_WORST_ERROR = 1.2
+_WORST_ERROR = 0.9
 _SLIGHT_ERROR = 0.15  # which is worth mending only in a small table
 _PRECISE = 0.2  # the standard error of a shift
 
@@ -97,19 +97,27 @@ def unchecked_run(
     return _as_run(approximation, draws, stopped), chains
 
 
-def checked(approximation: Approximation, table: Table, run: Run, settings: Settings) -> Check:
+def checked(
+    approximation: Approximation, table: Table, run: Run, settings: Settings, weigh: bool = True
+) -> Check:
     """Check a run at as many draws as its table's size allows."""
     settings.bar.set_description_str("Checking the approximation")
-    check = Check(approximation, table, np.concatenate(run.draws))
+    check = Check(approximation, table, np.concatenate(run.draws), weigh)
     check.extend_to(affordable(table.n_cells, 3e7, 3, 8))
     return check
 
 
 def _is_too_rough(check: Check, table: Table) -> bool:
     allowed = _SLIGHT_ERROR if table.n_cells <= _SMALL else _TYPICAL_ERROR
-    if _rms(check.errors) > allowed or check.errors.max() > _WORST_ERROR:
-        check.extend_to(8)  # a few draws can mislead
-    return _rms(check.errors) > allowed or check.errors.max() > _WORST_ERROR
+
+    def seems_so() -> bool:
+        # The worst of many errors is overstated when each rests on few draws.
+        worst = _WORST_ERROR * (1 + 3 / check.count)
+        return _rms(check.errors) > allowed or check.errors.max() > worst
+
+    if seems_so():
+        check.extend_to(8)
+    return seems_so()
 
 
 def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
@@ -120,12 +128,12 @@ def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
         approximation = foothold.approximation
         table = foothold.table
         run, chains = unchecked_run(approximation, starts, settings)
-        check = checked(approximation, table, run, settings)
+        check = checked(approximation, table, run, settings, weigh=model.has_map)
         if _rms(check.shifts) < _LARGEST_SHIFT or not left or settings.out_of_time:
             break
         trust = min(1, _TRUSTED_SHIFT / _rms(check.shifts))
         middle = run.draws.mean(axis=(0, 1)) + trust * check.move
-        foothold = climbed(Foothold(model, table, middle, foothold, fine=True), 1.0, settings)
+        foothold = climbed(Foothold(model, table, middle, foothold, fine=True), settings, True)
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
     if not settings.out_of_time and _is_too_rough(check, table):
@@ -140,7 +148,8 @@ def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
         worst = np.quantile(check.errors, 0.95)
         if model.target.is_free("gamma"):
             worst = max(worst, model.target.view(check.errors, "gamma"))
-        check.extend_to(math.ceil((worst / _PRECISE) ** 2))
+        most = affordable(table.n_cells, 2.5e8, 5, 40)
+        check.extend_to(min(math.ceil((worst / _PRECISE) ** 2), most))
     return Drawn(
         _as_run(approximation, run.draws + check.move, run.stopped), approximation, table, check
     )

@@ -21,7 +21,6 @@ from lsirm_pymc.inference.marginal.relatives import carried_over
 from lsirm_pymc.inference.marginal.surrogate import Surrogate
 from lsirm_pymc.inference.mcmc.coordinates import ABOVE, BELOW, FIXED, Limit
 from lsirm_pymc.inference.mcmc.settings import Settings
-from lsirm_pymc.kernel.marginal.nodes import nodes_for
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.record import Estimate
 
@@ -121,7 +120,7 @@ class FaintMap:
         approximation = self._approximation
         run, _ = unchecked_run(approximation, starts, settings, limit)
         centre = self._model.side(approximation.anchor_of(starts[0]))
-        table = self._plain.table.placed(centre, 2 * nodes_for(centre.size))
+        table = self._plain.table.placed(centre, multiple=2)
         return Drawn(run, approximation, table, checked(approximation, table, run, settings))
 
     def sample(self, settings: Settings) -> Drawn:

@@ -15,7 +15,7 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.inference.marginal import starts
-from lsirm_pymc.inference.marginal.climb import Foothold, climbed, from_afar, on_all
+from lsirm_pymc.inference.marginal.climb import Foothold, from_afar, on_all
 from lsirm_pymc.inference.marginal.dealing import Dealt, deal
 from lsirm_pymc.inference.marginal.drawing import Drawn, about_peak, as_it_is, mass_of
 from lsirm_pymc.inference.marginal.faint import FaintMap
@@ -35,7 +35,6 @@ from lsirm_pymc.results.record import Search
 
 _MOST_PARAMETERS = 1500
 _FAINT_STARTS = 4
-_NEAR_PEAK = 0.5  # the rise for each parameter that may be left
 _CLEAR_FACTOR = 8.0  # the log Bayes factor from which the spike is negligible
 
 
@@ -106,7 +105,6 @@ class _Route:
         """Fit a map that a few thousand persons do not show."""
         settings = self._settings
         table = self._table
-        plain = climbed(plain, _NEAR_PEAK, settings)
         faint = FaintMap(self._model, plain, settings.rng)
         peaks = faint.peaks(_FAINT_STARTS)
         best = peaks[0][0]

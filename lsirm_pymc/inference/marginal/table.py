@@ -10,7 +10,7 @@ import numpy as np
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
-from lsirm_pymc.kernel.marginal.nodes import Proposals
+from lsirm_pymc.kernel.marginal.nodes import Proposals, nodes_for
 from lsirm_pymc.kernel.marginal.scores import scores_of
 from lsirm_pymc.pools import Held, Pool
 
@@ -142,8 +142,12 @@ class Table:
     def _seeds(self) -> list[int]:
         return self.rng.integers(2**62, size=len(self.blocks)).tolist()
 
-    def placed(self, side: ItemSide, nodes: int, after: "Table | None" = None) -> "Table":
+    def placed(self, side: ItemSide, after: "Table | None" = None, multiple: int = 1) -> "Table":
         """Place the persons' nodes for these items, going on from those of an earlier table."""
+        nodes = multiple * nodes_for(side.size)
+        if side.size > 1:
+            # Few answers tell little of a map, and the nodes' noise must stay well below that.
+            nodes *= 2 ** sum(self.answers_each < few for few in (12, 24))
         known = list(after.proposals if after else ())[: len(self.blocks)]
         before = known + [None] * (len(self.blocks) - len(known))
         proposals = self.pool.hold(
