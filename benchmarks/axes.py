@@ -9,7 +9,7 @@ from common import bfpt, in_parallel
 from sklearn.metrics import adjusted_rand_score
 
 import lsirm_pymc as lp
-from lsirm_pymc.inference.evidence.axes import chosen_ndim, gains_by_axis
+from lsirm_pymc.inference.evidence.axes import chosen_ndim, gains_by_axis, predictive
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.stats.compare.findings import findings
 
@@ -22,7 +22,8 @@ def choose(case: tuple[int, int]) -> dict[str, Any]:
     def model_with(ndim: int) -> pm.Model:
         return lp.lsirm2pl(data, ndim=ndim, gamma="spike_slab") if ndim else lp.irt2pl(data)
 
-    gains = gains_by_axis(model_with, make_settings(seed, 1)[0])
+    settings, _ = make_settings(seed, 1)
+    gains = gains_by_axis(lambda ndim, given: predictive(model_with(ndim), given), settings)
     shares = [round(gain.share, 3) for gain in gains]
     return {"true": true, "seed": seed, "chosen": chosen_ndim(gains), "shares": shares}
 

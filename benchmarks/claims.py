@@ -16,6 +16,7 @@ from scipy.spatial.distance import pdist
 import lsirm_pymc as lp
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.evidence.axes import predictive
 from lsirm_pymc.inference.evidence.guessing import weigh_guessing
 from lsirm_pymc.inference.evidence.path import trace_curve
 from lsirm_pymc.inference.fit import make_settings
@@ -252,8 +253,11 @@ def standard_verdict(data: lp.Responses, seed: int) -> str:
             return lp.lsirm2pl(data, ndim=axes, gamma="spike_slab", guessing=floor)
         return (lp.irt3pl if guessing else lp.irt2pl)(data)
 
+    def predicted(axes: int, settings: Any, guessing: bool) -> np.ndarray:
+        return predictive(model_with(axes, guessing), settings)
+
     settings, _ = make_settings(seed, 1)
-    target = ItemTarget(model_with(2, weigh_guessing(model_with, settings).matters))
+    target = ItemTarget(model_with(2, weigh_guessing(predicted, settings).matters))
     return verdict_of(trace_curve(target, settings), target.design)[0]
 
 

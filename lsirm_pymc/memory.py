@@ -1,6 +1,7 @@
 """How much memory this process may still take, and giving some back."""
 
 import ctypes
+import gc
 import platform
 from pathlib import Path
 
@@ -56,5 +57,6 @@ def free_bytes() -> float:
 
 def give_back_freed() -> None:
     """Return freed memory to the system, which glibc would otherwise keep for small arrays."""
+    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -53,7 +53,7 @@ def _itself(value: object) -> object:
 
 
 class _Cluster:
-    """Every result comes of a task, so the scheduler can compute again what a worker takes along."""
+    """Every result comes of a task, so the scheduler can compute a lost worker's again."""
 
     def __init__(self, client: "Client") -> None:
         self._client = client

@@ -1,8 +1,15 @@
 """Fits that many tests read. Each is made once, saved, and handed out as a reloaded file."""
 
 import gc
+import os
 import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import arviz as az
@@ -41,6 +48,42 @@ def quick(model, seed=1, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lp.FitWarning)
         return fit(model, random_seed=seed, **options)
+
+
+@contextmanager
+def cluster_that_loses_a_worker(holding=0):
+    """Start two workers on loopback, and kill one when it is busy and holds so many results."""
+    from distributed import Client, Scheduler, SpecCluster
+
+    loopback = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
+    scheduler = {"cls": Scheduler, "options": loopback | {"dashboard": False}}
+    with (
+        SpecCluster(scheduler=scheduler) as cluster,
+        Client(cluster) as client,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) for _ in "ab"]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            victim = next(a for a, pid in client.run(os.getpid).items() if pid == workers[0].pid)
+
+            def kill_when_busy():
+                while workers[0].poll() is None:
+                    is_busy = client.processing().get(victim)
+                    if is_busy and len(client.has_what().get(victim, ())) >= holding:
+                        workers[0].kill()
+                    time.sleep(0.01)
+
+            threading.Thread(target=kill_when_busy, daemon=True).start()
+            yield client
+            assert workers[0].poll() is not None
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
 
 
 def mcse(draws):

@@ -10,7 +10,13 @@ from conftest import clustered_data, null_data, quick, read, shared, with_testle
 from scipy.special import log_expit, logsumexp
 
 import lsirm_pymc as lp
-from lsirm_pymc.inference.evidence.axes import Gain, chosen_ndim, gains_by_axis, is_settled
+from lsirm_pymc.inference.evidence.axes import (
+    Gain,
+    chosen_ndim,
+    gains_by_axis,
+    is_settled,
+    predictive,
+)
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.compare.findings import findings
@@ -112,7 +118,10 @@ def axes_for(data, seed):
     def model_with(ndim):
         return lp.lsirm2pl(data, ndim=ndim, gamma="spike_slab") if ndim else lp.irt2pl(data)
 
-    return chosen_ndim(gains_by_axis(model_with, make_settings(seed, 1)[0]))
+    def predicted(ndim, settings):
+        return predictive(model_with(ndim), settings)
+
+    return chosen_ndim(gains_by_axis(predicted, make_settings(seed, 1)[0]))
 
 
 @pytest.mark.long

@@ -24,7 +24,8 @@ from lsirm_pymc.inference.evidence import path
 
 ROOT = Path(__file__).parents[1]
 FLOW = [
-    "errors", "memory", "core", "workers", "internals", "data", "families", "kernel", "models",
+    "errors", "memory", "core", "workers", "pools", "internals", "data", "families", "kernel",
+    "models",
     "results", "inference", "stats", "plots", "reports", "workflows", "extend", "cli",
 ]  # fmt: skip
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]

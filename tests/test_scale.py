@@ -1,4 +1,4 @@
-"""The approximate method, thinned person draws, scoring, and JAX."""
+"""Langevin dynamics, thinned person draws, scoring, and JAX."""
 
 import arviz as az
 import numpy as np
@@ -14,12 +14,10 @@ from conftest import (
     mixed_table,
     quick,
 )
-from scipy.linalg import orthogonal_procrustes
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 from scipy.special import log_expit, softmax
 
 import lsirm_pymc as lp
-from lsirm_pymc.inference.approximate import sampler as approximate
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
 from lsirm_pymc.results.items.fit import ItemFit
@@ -63,85 +61,20 @@ def test_an_approximate_fit_is_marked_wherever_it_is_shown(rough, tmp_path):
     )
 
 
-def test_what_would_mislead_refuses_an_approximate_fit(rough, classical):
-    for function in (lp.loo, lp.waic, lp.kfold, lp.evidence, lp.q3, lp.gof, lp.add_log_likelihood):
-        with pytest.raises(ValueError, match=r"approximate.*method='nuts'"):
-            function(rough)
-    with pytest.raises(ValueError, match="approximate"):
-        lp.compare({"exact": classical, "rough": rough})
-    with pytest.raises(ValueError, match="lognormal"):
-        lp.fit(lp.lsirm2pl(SMALL, gamma="spike_slab"), method="approximate")
-
-
-@pytest.fixture
-def small_is_large(monkeypatch):
-    monkeypatch.setattr(approximate, "LARGE", 30_000)
-    monkeypatch.setattr(store, "PERSON_BYTES", 1e6)
-    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2000)
-
-
-def approximately(model, cores=1):
-    return quick(model, method="approximate", draws=None, tune=None, chains=None, cores=cores)
-
-
-def test_a_large_table_is_fitted_on_the_marginal_likelihood(small_is_large, tmp_path):
-    w = np.random.default_rng(0).uniform(-1.3, 1.3, (20, 2))
-    simulated = lp.simulate(
-        "lsirm2pl", n_persons=12_000, n_items=20, w=w, gamma=2, missing=0.1, random_seed=1
-    )
-    model, truth = lp.lsirm2pl(simulated.data), simulated.truth
-    idata, again = (approximately(model, cores) for cores in (1, 2))
-    assert idata["posterior"].equals(again["posterior"])
-    fit = Posterior(idata)
-    assert fit.record.on_marginal and lp.diagnose(idata).ok
-    for name in ("alpha", "beta"):
-        errors = (fit[name].mean(axis=0) - truth[name]) / fit[name].std(axis=0)
-        assert 0.5 < np.sqrt(np.mean(errors**2)) < 1.6
-    assert abs(fit["gamma"].mean() - 2) < 3.5 * fit["gamma"].std()
-    assert np.corrcoef(lp.item_distances(idata)["distance"], pdist(truth["w"]))[0, 1] > 0.98
-
-    # Persons keep their rows, their spread and the items' orientation.
-    persons = lp.person_draws(idata)
-    assert dict(persons.sizes) == {"chain": 2, "draw": 50, "person": 12_000, "axis": 2}
-    turn = orthogonal_procrustes(truth["w"], fit["w"].mean(axis=0))[0]
-    for name, true in (("theta", truth["theta"]), ("z", truth["z"] @ turn)):
-        lower, upper = np.quantile(persons[name], [0.05, 0.95], axis=(0, 1))
-        assert 0.86 < np.mean((lower < true) & (true < upper)) < 0.92
-    assert abs(persons["theta"].mean("person").std() - 0.005) < 0.005  # the draws are not in step
-    assert "quadratic" in lp.report(idata, tmp_path / "page.html").read_text("utf-8")
+def test_langevin_draws_serve_comparisons_and_checks(rough, clustered):
+    ours, exact = (lp.loo(fit, by="person") for fit in (rough, clustered))
+    assert ours.elpd == pytest.approx(exact.elpd, abs=4)
+    assert lp.q3(rough).flagged_share < 0.05
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("family", ["binary", "graded", "partial_credit", "continuous"])
-def test_the_quadratic_gives_the_posterior_of_nuts(family, small_is_large, monkeypatch):
-    monkeypatch.setattr(approximate, "LARGE", 3000)
-    options = {"family": family, "categories": 3, "missing": 0.1, "random_seed": 1}
-    data = lp.simulate("irt2pl", n_persons=4000, n_items=8, **options).data
-    model = lp.irt2pl(data, family=family)
-    ours, exact = Posterior(approximately(model)), Posterior(quick(model, draws=600))
-    assert ours.record.on_marginal
-    for name in {"alpha", "beta", "threshold", "sigma", "alpha_sd"} & set(exact.names):
-        spread = exact[name].std(axis=0)
-        assert np.abs((ours[name].mean(axis=0) - exact[name].mean(axis=0)) / spread).max() < 0.35
-        np.testing.assert_allclose(ours[name].std(axis=0), spread, rtol=0.2)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(("guessing", "on_marginal"), [("estimated", False), (0.2, True)])
-def test_no_quadratic_is_fitted_to_a_ridge(guessing, on_marginal, small_is_large, monkeypatch):
-    monkeypatch.setattr(approximate, "LARGE", 5000)
-    data = lp.simulate("irt3pl", n_persons=8000, n_items=12, guessing=0.2, random_seed=1).data
-    fit = Posterior(approximately(lp.irt3pl(data, guessing=guessing)))
-    assert fit.record.on_marginal == on_marginal
-
-
-def test_langevin_serves_a_large_table_that_has_no_map_to_find(small_is_large):
-    simulated = lp.simulate("irt2pl", n_persons=12_000, n_items=20, random_seed=1)
-    fit = Posterior(approximately(lp.lsirm2pl(simulated.data)))
-    assert not fit.record.on_marginal and fit["gamma"].mean() < 0.4
-    # It starts from a part of 1,250 persons, which would leave the slopes' SD at about 0.1.
-    assert fit["alpha"].std(axis=0).mean() < 0.05
-    assert np.std(fit["alpha"].mean(axis=0) - simulated.truth["alpha"]) < 0.1
+@pytest.mark.parametrize(("gamma", "needed"), [(1.5, True), (1e-6, False)])
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_small_approximate_fit_gives_a_verdict(gamma, needed, seed):
+    data = lp.simulate("lsirm2pl", n_persons=400, n_items=15, gamma=gamma, random_seed=seed).data
+    model = lp.lsirm2pl(data, gamma="spike_slab")
+    idata = quick(model, seed, method="approximate", draws=None, tune=None)
+    assert (lp.evidence(idata).verdict == "needed") == needed
 
 
 @pytest.mark.parametrize("gamma", ["lognormal", "spike_slab"])

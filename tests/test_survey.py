@@ -1,17 +1,11 @@
 """A survey of a folder: rows, resuming, and the same table from a Dask cluster."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
-import threading
-import time
 
 import pandas as pd
 import pytest
-from conftest import quick
-from distributed import Client, Scheduler, SpecCluster
+from conftest import cluster_that_loses_a_worker, quick
 
 import lsirm_pymc as lp
 from lsirm_pymc.cli import main
@@ -131,48 +125,15 @@ def test_the_command_gives_a_verdict_and_refuses_what_would_fail_every_table(
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(local, tables, tmp_path):
-    address = {
-        "host": "127.0.0.1",
-        "port": 0,
-        "dashboard": False,
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with (
-        SpecCluster(scheduler={"cls": Scheduler, "options": address}) as cluster,
-        Client(cluster) as client,
-    ):
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
-        command += ["--dashboard-address", "127.0.0.1:0"]
-        workers = [
-            subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) for _ in range(2)
-        ]
-        try:
-            client.wait_for_workers(2, timeout=120)
-            victim = next(a for a, pid in client.run(os.getpid).items() if pid == workers[0].pid)
+    with cluster_that_loses_a_worker() as client:
+        rows = lp.survey(tables, tmp_path / "out", scheduler=client.scheduler.address, **OPTIONS)
+        pd.testing.assert_frame_equal(rows, local[0])
 
-            def kill_when_busy():
-                while workers[0].poll() is None:
-                    if client.processing().get(victim):
-                        workers[0].kill()
-                    time.sleep(0.05)
-
-            threading.Thread(target=kill_when_busy, daemon=True).start()
-            rows = lp.survey(
-                tables, tmp_path / "out", scheduler=cluster.scheduler_address, **OPTIONS
-            )
-            assert workers[0].poll() is not None
-            pd.testing.assert_frame_equal(rows, local[0])
-
-            data = lp.read_responses(tables / "b.csv")
-            small, brief = quick(lp.irt2pl(data)), {"random_seed": 1, "progressbar": False}
-            for run in (
-                lambda **where: lp.score(small, data, **where)["theta"],
-                lambda **where: lp.kfold(small, 2, model=lp.irt2pl(data), **brief, **where).elpd_i,
-                lambda **where: lp.null_check(small, 1, **brief, **where).replicates,
-            ):
-                assert run(scheduler=client).equals(run(cores=1))
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
+        data = lp.read_responses(tables / "b.csv")
+        small, brief = quick(lp.irt2pl(data)), {"random_seed": 1, "progressbar": False}
+        for run in (
+            lambda **where: lp.score(small, data, **where)["theta"],
+            lambda **where: lp.kfold(small, 2, model=lp.irt2pl(data), **brief, **where).elpd_i,
+            lambda **where: lp.null_check(small, 1, **brief, **where).replicates,
+        ):
+            assert run(scheduler=client).equals(run(cores=1))

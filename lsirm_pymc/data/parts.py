@@ -1,5 +1,6 @@
 """A Parquet file that is too large to hold: a random sample of its rows, and where the rest lie."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -7,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from lsirm_pymc.data.limits import LIMITS
 from lsirm_pymc.errors import DataError, listing
 
 SAMPLE = 100_000  # rows
 CELLS_IN_A_PART = 1_000_000
 
-_MOST_VALUES = 1000  # of a column, that are each sure to be in the sample
 
 
 class FilePart(NamedTuple):
@@ -53,20 +54,30 @@ def _numbered(table: pd.DataFrame, first: int) -> pd.DataFrame:
     return table
 
 
-def _with_news(table: pd.DataFrame, seen: dict[int, pd.Index]) -> np.ndarray:
-    """Mark the first rows that show a value not `seen` before, or a new extreme of many values."""
-    news = np.zeros(len(table), bool)
-    for k in range(table.shape[1]):
-        column = table.iloc[:, k].reset_index(drop=True).dropna()
-        distinct = column.drop_duplicates()
-        known = seen.setdefault(k, pd.Index([]))
-        fresh = distinct[~distinct.isin(known)]
-        if len(known) + len(fresh) <= _MOST_VALUES:
-            news[fresh.index] = True
-            seen[k] = known.append(pd.Index(fresh)) if len(known) else pd.Index(fresh)
-        elif pd.api.types.is_numeric_dtype(column):
-            news[[column.idxmin(), column.idxmax()]] = True
-    return news
+class _Column:
+    """The values that a column has shown: all while they are few, and then the extremes."""
+
+    def __init__(self) -> None:
+        self._few: set[object] | None = set()
+        self._lowest = np.inf
+        self._highest = -np.inf
+
+    def news_in(self, column: pd.Series) -> list[int]:
+        """Find the first rows that show something new."""
+        distinct = column.reset_index(drop=True).dropna().drop_duplicates()
+        if self._few is not None:
+            fresh = distinct[~distinct.isin(self._few)]
+            if len(self._few) + len(fresh) <= LIMITS["categories in an item"]:
+                self._few |= set(fresh)
+                return list(fresh.index)
+            self._few = None
+        if not len(distinct) or not pd.api.types.is_numeric_dtype(distinct):
+            return []
+        rows = [distinct.idxmin()] if distinct.min() < self._lowest else []
+        rows += [distinct.idxmax()] if distinct.max() > self._highest else []
+        self._lowest = min(self._lowest, distinct.min())
+        self._highest = max(self._highest, distinct.max())
+        return rows
 
 
 def sample_and_parts(
@@ -81,7 +92,7 @@ def sample_and_parts(
     meta = read_metadata(path)
     size = max(CELLS_IN_A_PART // max(meta.num_columns, 1), 1)
     rng = np.random.default_rng(0)
-    seen: dict[int, pd.Index] = {}
+    columns = defaultdict[int, _Column](_Column)
     kept = []
     parts = []
     first = 0
@@ -89,7 +100,9 @@ def sample_and_parts(
         for number, batch in enumerate(_batches(path, group, size)):
             table = _numbered(batch, first)
             chosen = rng.random(len(table)) < SAMPLE / meta.num_rows
-            kept.append(table[chosen | _with_news(table, seen)])
+            for k in range(table.shape[1]):
+                chosen[columns[k].news_in(table.iloc[:, k])] = True
+            kept.append(table[chosen])
             parts.append(FilePart(path.resolve(), group, size, number, first, options))
             first += len(table)
     return pd.concat(kept), tuple(parts), first

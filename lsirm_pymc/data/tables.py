@@ -231,7 +231,9 @@ def _in_parts(path: FilePath, options: dict[str, Any]) -> Responses:
     """Read a sample of a Parquet file's rows, and note where all of them lie."""
     if unfit := [name for name in ("long", "exclude") if options.get(name) is not None]:
         raise DataError(f"A table in parts cannot be read with {unfit[0]}=. Read it whole.")
-    given = {name: options[name] for name in ("person_info", "levels") if name in options}
+    given: dict[str, object] = {
+        name: options[name] for name in ("person_info", "levels") if name in options
+    }
     table, parts, n_rows = parquet_in_parts(path, given)
     data = responses(table, **options)
     if len(table) == n_rows:

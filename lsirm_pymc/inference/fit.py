@@ -21,7 +21,6 @@ from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.diagnosis import Diagnosis, judge
 from lsirm_pymc.inference.mcmc.settings import InitialValues, Settings
 from lsirm_pymc.inference.routes import sample_target
-from lsirm_pymc.memory import give_back_freed
 from lsirm_pymc.results.convergence import RULES
 from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.record import SamplingRecord
@@ -44,7 +43,6 @@ def fit_target(
     with threadpool_limits(1):  # chains fill the cores, and rounding must not depend on them
         sampled = sample_target(target, settings)
     seconds = time.monotonic() - started
-    give_back_freed()
 
     runs = list(sampled.runs.values())
     aligned = target.align_runs(runs)
@@ -80,6 +78,8 @@ def fit_target(
     measured = {name: run.mixing for name, run in sampled.runs.items()}
     diagnosis = judge(groups, description, record, measured)
     groups |= target.data_groups() | {"observed_data": assemble.observed_group(target)}
+    if sampled.persons:  # these only repeat the responses, and are large
+        groups["constant_data"] = groups["constant_data"].drop_vars(["cell_person", "cell_item"])
     return as_fit(groups, description, replace(record, converged=diagnosis.ok)), diagnosis
 
 

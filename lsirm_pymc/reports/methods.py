@@ -115,8 +115,8 @@ class Methods:
         sizes = self._fit.idata["posterior"].sizes
         if record.accuracy:
             sampler = (
-                "Hamiltonian Monte Carlo on the priors times an approximation to the likelihood, in "
-                "which the persons were integrated out,"
+                "Hamiltonian Monte Carlo on the priors times an approximation to the likelihood, "
+                "in which the persons were integrated out,"
             )
         elif record.approximate:
             cited = self._cite(_LANGEVIN)

@@ -123,7 +123,7 @@ class Posterior:
         return self
 
     def exact(self, what: str) -> Self:
-        """Refuse an approximate fit of an earlier format, for a function that would mislead on one."""
+        """Refuse an approximate fit of an earlier format, on which `what` would mislead."""
         if self.record.unchecked:
             raise ValueError(
                 f"{what} cannot be trusted on this approximate fit, whose draws are few and "

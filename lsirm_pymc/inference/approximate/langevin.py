@@ -1,7 +1,7 @@
 """Underdamped Langevin dynamics without a Metropolis test, for exploring and approximating.
 
-NUTS throws most of its gradients away. Here every gradient counts, at the price of a small bias. The
-splitting is BAOAB (Leimkuhler and Matthews, 2013), whose draws are exact for a normal posterior.
+NUTS throws most of its gradients away. Here every gradient counts, at the price of a small bias.
+The splitting is BAOAB (Leimkuhler and Matthews, 2013), which is exact for a normal posterior.
 """
 
 import math

@@ -213,6 +213,4 @@ class ItemTarget(Target):
 
 def _rotate(draws: Array, turns: Array) -> None:
     """Rotate a (chain, draw, ..., axis) variable in place."""
-    points = draws.view()
-    points.shape = (*draws.shape[:2], -1, draws.shape[-1])  # unlike reshape, this never copies
-    rotate(points, turns)
+    rotate(np.reshape(draws, (*draws.shape[:2], -1, draws.shape[-1]), copy=False), turns)

@@ -20,8 +20,8 @@ _MOST_STEPS = 60  # of the optimiser
 class Approximation:
     """The posterior near the point `centre`. Methods take stacks of points.
 
-    If the surrogate's expansion has a map, the density also holds it from turning, to which the likelihood
-    is blind.
+    About a peak of the map, the density also holds that from turning, to which the likelihood is
+    blind.
     """
 
     def __init__(self, model: MarginalModel, surrogate: Surrogate, centre: Array) -> None:

@@ -1,8 +1,8 @@
 """The bend that guessing puts into the likelihood.
 
 An item's floor, easiness and slope can change together and leave its curve almost as it was. That
-ridge is bent, but the likelihood is nearly quadratic in the curve itself. So the part of the curve's
-change that a step does not predict is turned into a further step, by weighted least squares.
+ridge is bent, but the likelihood is nearly quadratic in the curve itself. So whatever a step does
+not predict of the curve's change is turned into a further step, by weighted least squares.
 """
 
 import numpy as np
@@ -43,7 +43,7 @@ class Asymptotes:
         return np.dstack([mean[:, self._items], (slopes * self._direction).sum(axis=2), asymptotes])
 
     def _curves(self, numbers: Array) -> tuple[Array, Array]:
-        """Give the curves as (side, item, trait), and their slopes as (side, item, number, trait)."""
+        """Give the curves as (side, item, trait), and slopes as (side, item, number, trait)."""
         mean, slope, low, high = np.moveaxis(numbers[..., None], 2, 0)
         spread = np.sqrt(slope**2 + self._of_the_map)
         rising = expit(mean + spread * _TRAIT)

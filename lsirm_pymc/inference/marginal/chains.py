@@ -110,7 +110,7 @@ class Chains:
         view = self._target.view
         points = self._points.copy()
         size = view(points[0], name).size
-        shift, change = self._rng.normal(0, [[2], [1.4]], (2, len(points))) / math.sqrt(size)
+        shift, change = self._rng.normal(0, 1.7 / math.sqrt(size), (2, len(points)))
         for point, by, factor in zip(points, shift, np.exp(change), strict=True):
             view(point, scalars.mean)[...] += by * np.exp(view(point, scalars.sd)) * factor**0.5
             view(point, scalars.sd)[...] += np.log(factor)
@@ -191,7 +191,7 @@ class Chains:
     def sample(
         self, step: Callable[[], Array], first: int, most: int, settings: Settings
     ) -> tuple[Array, Stop]:
-        """Take from `first` to `most` draws in all, until they mix; as (chain, draw, coordinate)."""
+        """Take from `first` to `most` draws in all, until they mix, as (chain, draw, ...)."""
         target = self._target
         rule = RULES["approximate"]
         wanted = settings.draws or max(first // len(self._points), _FEWEST_DRAWS)

@@ -41,13 +41,13 @@ class Foothold:
     ) -> None:
         side = model.side(point)
         self.fine = fine
-        self.table = table.placed(side, after and after.table)
+        self.table: Table = table.placed(side, after.table if after else None)
         informing = table.informing(model.size) if fine else table.fewest(model.size)
         self.expansion = self.table.expansion(side, informing, model.has_map and model.is_short)
         surrogate = Surrogate(model, self.expansion)
         self.approximation = Approximation(model, surrogate, point)
         self.point = point
-        self.shortfall = after.shortfall if after else 1.0
+        self.shortfall: float = after.shortfall if after else 1.0
         self.height = float(self.approximation.log_density(point[None])[0])
 
     @cached_property
@@ -114,12 +114,23 @@ def from_afar(model: MarginalModel, table: Table, start: Array, settings: Settin
     return climbed(Foothold(model, table, start, None), settings)
 
 
+def _stages(first: Table, whole: Table) -> list[Table]:
+    sizes = [min(whole.n_persons / _GROWTH**k, whole.n_random) for k in range(10, 0, -1)]
+    worthwhile = dict.fromkeys(size for size in sizes if size > 2 * first.n_persons)
+    return [*map(whole.first, worthwhile), whole]
+
+
+def roughly_on_all(foothold: Foothold, table: Table) -> Foothold:
+    """Follow a peak to the whole table, with one step at each stage."""
+    for stage in _stages(foothold.table, table):
+        foothold = Foothold(foothold.approximation.model, stage, foothold.peak, foothold)
+    return foothold
+
+
 def on_all(footholds: Sequence[Foothold], table: Table, settings: Settings) -> list[Foothold]:
     """Follow peaks over ever more persons, and give those that count for the whole table."""
     model = footholds[0].approximation.model
-    sizes = [min(table.n_persons / _GROWTH**k, table.n_random) for k in range(10, 0, -1)]
-    worthwhile = dict.fromkeys(n for n in sizes if n > 2 * footholds[0].table.n_persons)
-    for stage in [*map(table.first, worthwhile), table]:
+    for stage in _stages(footholds[0].table, table):
         share = footholds[0].table.n_persons / table.n_persons
         footholds = [
             climbed(Foothold(model, stage, x.peak, x, fine=stage is table), settings, trusting=True)

@@ -95,7 +95,9 @@ def deal(model: MarginalModel, pool: Pool, rng: np.random.Generator) -> Dealt:
         reader = _Reader(data.outline(), model.target.form, design.families, scaling, model.columns)
         by_part = list(pool.results(partial(_Reader.who, reader), data.parts))
         tallies, info, answers, sums = zip(*by_part, strict=True)
-        everyone = Everyone(pd.concat(tallies), pd.concat(info), sum(answers), sum(sums))
+        everyone = Everyone(
+            pd.concat(tallies), pd.concat(info), np.sum(answers, 0), np.sum(sums, 0)
+        )
         ids = everyone.tallies.index
         refuse_repeated_ids(ids)
         rows = [ids.get_indexer(data.persons[some]) for some in rows]

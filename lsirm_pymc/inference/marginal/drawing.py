@@ -26,7 +26,7 @@ _MOST_DRAWS = 10_000
 _FIRST_STEERED = 400
 _MOST_STEERED = 2400
 _STEERED_WARM_UP = 5  # of each chain
-_FEWEST_TO_WEIGH = 400
+_FEWEST_TO_WEIGH = 600
 
 # In posterior SDs.
 _LARGEST_SHIFT = 0.6  # as a root mean square; past it, the likelihood is expanded anew
@@ -155,22 +155,12 @@ def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
     )
 
 
-def as_it_is(foothold: Foothold, settings: Settings) -> Drawn:
-    """Sample and check the mode of a foothold, only to weigh it."""
-    starts = np.tile(foothold.peak, (settings.chains, 1))
-    brief = replace(settings, draws=-(-2 * _FEWEST_TO_WEIGH // settings.chains), deadline=np.inf)
-    run, _ = unchecked_run(foothold.approximation, starts, brief)
-    check = checked(foothold.approximation, foothold.table, run, settings)
-    return Drawn(run, foothold.approximation, foothold.table, check)
-
-
-def mass_of(drawn: Drawn, settings: Settings) -> Estimate:
-    """Estimate the log of the posterior's mass about a peak, by bridge sampling."""
-    approximation = drawn.approximation
-    points = drawn.check.draws
+def _surrogate_mass(approximation: Approximation, points: Array, settings: Settings) -> Estimate:
+    """Estimate the log of an approximation's mass by bridge sampling, given any of its draws."""
     if len(points) < _FEWEST_TO_WEIGH:
-        more = replace(settings, draws=_FEWEST_TO_WEIGH, deadline=np.inf)
-        points = np.concatenate(unchecked_run(approximation, drawn.run.draws[:, -1], more)[0].draws)
+        enough = replace(settings, draws=-(-_FEWEST_TO_WEIGH // settings.chains), deadline=np.inf)
+        starts = np.resize(points[::-1], (settings.chains, points.shape[1]))
+        points = np.concatenate(unchecked_run(approximation, starts, enough)[0].draws)
     shape = LocalShape(approximation.model.posterior, points, settings.rng)
 
     def log_density(wide: Array) -> Array:
@@ -179,7 +169,19 @@ def mass_of(drawn: Drawn, settings: Settings) -> Estimate:
             return np.nan_to_num(log_factor + approximation.log_density(narrow), nan=-np.inf)
 
     value, error = Bridge(log_density, shape.folds, shape.standardisers).estimate(800, settings.rng)
+    of_nodes = approximation.surrogate.expansion.noise  # whose bias is known only roughly
+    return Estimate(value, math.hypot(error, math.sqrt(of_nodes), of_nodes / 8))
+
+
+def mass_of(drawn: Drawn, settings: Settings) -> Estimate:
+    """Estimate the log of the posterior's mass about a peak."""
+    mass = _surrogate_mass(drawn.approximation, drawn.check.draws, settings)
     weight = drawn.check.log_weight
-    of_nodes = approximation.surrogate.expansion.noise
-    errors = error, weight.error, math.sqrt(of_nodes), of_nodes / 8
-    return Estimate(value + weight.value, math.hypot(*errors))
+    return Estimate(mass.value + weight.value, math.hypot(mass.error, weight.error))
+
+
+def rough_mass(foothold: Foothold, settings: Settings) -> Estimate:
+    """Do the same without a check, for a model that is far behind another."""
+    mass = _surrogate_mass(foothold.approximation, foothold.peak[None], settings)
+    unchecked = foothold.shortfall * foothold.rise + math.sqrt(len(foothold.peak)) / 4
+    return Estimate(mass.value, math.hypot(mass.error, unchecked))

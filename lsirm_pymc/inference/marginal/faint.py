@@ -54,7 +54,7 @@ class FaintMap:
         side = plain.approximation.model.side(plain.peak)
         informing = plain.table.informing(model.size)
         expansion = plain.table.expansion(side, informing, pairs=True)
-        # The map adds covariances of about gamma^2 / 4, which the pairs' scores must be able to see.
+        # The map adds covariances of about gamma^2 / 4, which the pair scores must be able to see.
         of_pairs = expansion.information.diagonal()[len(side.flat()) :]
         self._unit = float((16 * len(target.design.fitted) / of_pairs.sum()) ** 0.25)
         self._surrogate = Surrogate(model, expansion)
@@ -73,7 +73,7 @@ class FaintMap:
         return np.array([self._start(gamma) for _ in range(count)])
 
     def peaks(self, count: int) -> list[tuple[float, Array]]:
-        """Climb from random maps. Give each peak's gain in log likelihood and its point, best first."""
+        """Climb from random maps. List the gains in log likelihood and the peaks, best first."""
         surrogate = self._surrogate
         found = []
         for start in self._starts(2 * self._unit, count):

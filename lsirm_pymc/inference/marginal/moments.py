@@ -70,8 +70,8 @@ class Moments:
             of_covariance = np.zeros((count, n_items, n_items))
             of_covariance[:, *_pairs(n_items)] = of_values[:, n_items:]
             of_covariance = of_covariance + of_covariance.swapaxes(1, 2)
-            kept = np.s_[..., self._left_out :]
-            total.slopes[kept] += of_covariance @ sides.slopes[kept]
+            first = self._left_out
+            total.slopes[..., first:] += of_covariance @ sides.slopes[..., first:]
             of_penalty = (self._gamma * of_covariance) @ self._deviation
         of_penalty -= of_values[:, :n_items, None]
         if sides.w.shape[2]:

@@ -1,4 +1,4 @@
-"""Each person's posterior mean and covariance, computed block by block at a few draws of the items."""
+"""Each person's posterior mean and covariance, block by block, at a few draws of the items."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -15,9 +15,9 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.inference.marginal import starts
-from lsirm_pymc.inference.marginal.climb import Foothold, from_afar, on_all
+from lsirm_pymc.inference.marginal.climb import Foothold, from_afar, on_all, roughly_on_all
 from lsirm_pymc.inference.marginal.dealing import Dealt, deal
-from lsirm_pymc.inference.marginal.drawing import Drawn, about_peak, as_it_is, mass_of
+from lsirm_pymc.inference.marginal.drawing import Drawn, about_peak, mass_of, rough_mass
 from lsirm_pymc.inference.marginal.faint import FaintMap
 from lsirm_pymc.inference.marginal.model import MarginalModel
 from lsirm_pymc.inference.marginal.persons import summarise
@@ -28,6 +28,7 @@ from lsirm_pymc.inference.modes.orientation import aligned_to_mean
 from lsirm_pymc.inference.modes.weigh import dropped_masses, kept_by_mass
 from lsirm_pymc.inference.sampled import Sampled
 from lsirm_pymc.kernel.marginal.quadrature import evenly_spaced
+from lsirm_pymc.memory import give_back_freed
 from lsirm_pymc.pools import open_pool
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.summaries import PersonSummary
@@ -99,7 +100,9 @@ class _Route:
         source = plain.approximation.model.target
         rest = carried_over(plain.peak, source, target, self._model.origin)
         found = starts.by_langevin(self._model, self._table, rest, settings)
-        return self._clear_map(found, self._on_all([plain])[0] if target.spike_slab else None)
+        return self._clear_map(
+            found, roughly_on_all(plain, self._table) if target.spike_slab else None
+        )
 
     def _weak_map(self, plain: Foothold) -> Sampled:
         """Fit a map that a few thousand persons do not show."""
@@ -139,7 +142,7 @@ class _Route:
         values = [mass.value for mass in masses]
         peak = None
         if self._target.spike_slab and plain:
-            without = mass_of(as_it_is(plain, settings), settings)
+            without = rough_mass(plain, settings)
             log_gamma = self._target.view(modes[0].points, "gamma")
             level = float(logsumexp(values)) - without.value
             error = math.hypot(masses[0].error, without.error)
@@ -191,11 +194,14 @@ class _Route:
         # Each person has next to no influence on the items, so all bear the cost of it evenly.
         total, effective = prediction
         elpd = log_likelihood + (total - log_likelihood.sum()) / len(order)
-        return PersonSummary(*moments, elpd, effective, w.mean(axis=0))
+        return PersonSummary._make([*moments, elpd, effective, w.mean(axis=0)])
 
 
 def sample_on_marginal(target: ItemTarget, settings: Settings) -> Sampled | None:
     """Fit a model that has no `obstacle`; None if the checks leave no surrogate that serves."""
     model = MarginalModel(target)
+    give_back_freed()
     with open_pool(settings.cores, settings.scheduler) as pool:
-        return _Route(model, deal(model, pool, settings.rng), settings).sampled()
+        sampled = _Route(model, deal(model, pool, settings.rng), settings).sampled()
+    give_back_freed()
+    return sampled

@@ -1,5 +1,6 @@
 """Finding the peaks of a clear map, on few of the persons."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ def given_starts(model: MarginalModel, rest: Array, settings: Settings) -> list[
     """Put the user's starting values of item parameters into points like `rest`."""
     given = settings.initvals or []
     starts = []
-    for values in [given] if isinstance(given, dict) else given:
+    for values in [given] if isinstance(given, Mapping) else given:
         point = rest.copy()
         for name, value in values.items():
             if name not in model.target.thinned:

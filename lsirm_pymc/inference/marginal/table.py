@@ -169,7 +169,7 @@ class Table:
         return sum(values), np.sum(gradients, axis=0)
 
     def expansion(self, side: ItemSide, informing: float, pairs: bool) -> Expansion:
-        """Expand the log likelihood, with any `pairs`, and measure its information on a few persons."""
+        """Expand the log likelihood, with any `pairs`. So many persons measure the information."""
         count = self._blocks_for(informing)
         informs = [number < count for number in range(len(self.blocks))]
         scale = self.n_persons / sum(self.sizes[:count])

@@ -147,7 +147,7 @@ class Answers:
         return replace(self, start=start, y=self.y[cells], kind=self.kind[cells])
 
     def batch(self, persons: slice, side: ItemSide, auxiliary: Array, shift: Array | None) -> Batch:
-        """Gather what the kernel needs for a few persons, whose covariates add a `shift` by item."""
+        """Gather what the kernel needs for a few persons, with any `shift` by item."""
         start = self.start[persons.start : persons.stop + 1]
         cells = slice(start[0], start[-1])
         person = np.repeat(np.arange(len(start) - 1), np.diff(start))

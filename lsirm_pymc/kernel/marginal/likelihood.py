@@ -94,7 +94,7 @@ class MarginalLikelihood:
             yield Weighed(some, x, weights / total[:, None], log_total, batches)
 
     def free_of_eta(self, side: ItemSide, by_person: bool = False) -> tuple[Array, ItemSide]:
-        """Give each person's terms that the nodes leave out, and their gradient as `gradient` does."""
+        """Give each person's terms that nodes leave out, and a gradient like `gradient`'s."""
         total = np.zeros(self.n_persons)
         gradient = _zero_gradient(side, self.n_persons if by_person else 1)
         parts = zip(self.answers, side.auxiliary, gradient.auxiliary, strict=True)

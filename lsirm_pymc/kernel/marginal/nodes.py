@@ -57,6 +57,20 @@ def lattice(count: int, size: int) -> Array:
 
 
 @_compiled
+def _cholesky(covariance: Array) -> Array:
+    """Factor many small matrices, for which LAPACK would take longer than the nodes."""
+    root = np.zeros(covariance.shape)
+    for j in range(len(root)):
+        for a in range(root.shape[1]):
+            for b in range(a + 1):
+                rest = covariance[j, a, b]
+                for k in range(b):
+                    rest -= root[j, a, k] * root[j, b, k]
+                root[j, a, b] = math.sqrt(max(rest, _EDGE**2)) if a == b else rest / root[j, b, b]
+    return root
+
+
+@_compiled
 def _spread(points: Array, shift: Array, centre: Array, root: Array) -> tuple[Array, Array, Array]:
     """Give the nodes, the exponent of the prior at each, and the volume that each stands for."""
     persons, size = centre.shape
@@ -168,12 +182,8 @@ class Proposals:
         return Proposals(self.centre[persons], self.covariance[persons])
 
     @cached_property
-    def _cholesky(self) -> Array:
-        return np.linalg.cholesky(self.covariance)
-
-    @cached_property
     def _whitening(self) -> Array:
-        return np.linalg.inv(self._cholesky)
+        return np.linalg.inv(_cholesky(self.covariance))
 
     def _widening(self, count: int) -> float:
         """Let more nodes spread further, where a person may have a second place."""
@@ -201,7 +211,7 @@ class Proposals:
 
     def _block(self, persons: slice, count: int, shift: Array) -> Nodes:
         size = self.centre.shape[1]
-        root = self._widening(count) * self._cholesky[persons]
+        root = self._widening(count) * _cholesky(self.covariance[persons])
         in_single = (x.astype("float32") for x in (shift[persons], self.centre[persons], root))
         log_determinant = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         log_factor = log_determinant - size / 2 * math.log(math.tau) - math.log(count)

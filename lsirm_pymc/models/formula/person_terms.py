@@ -19,7 +19,7 @@ def coefficients_of[T: Tensor](terms: Terms, variables: Mapping[str, T]) -> list
 
 
 def effects_on_persons(terms: Terms, draws_of: Callable[[str], Array]) -> dict[str, Array]:
-    """Compute any ``theta_mean`` and ``person_effects``, given the draws of a variable by its name."""
+    """Compute any ``theta_mean`` and ``person_effects``, given a variable's draws by its name."""
     totals: dict[str, Array] = {}
     for term in (terms.fixed, *terms.varying):
         for name in term.maps.keys() & {"theta", "person_effects"}:

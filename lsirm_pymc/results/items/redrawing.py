@@ -50,7 +50,7 @@ def _latent(design: Design, draws: Draws, arrangements: Array, rng: np.random.Ge
 def with_drawn_persons[F: ItemPosterior](
     fit: F, rows: Array, most: int, rng: np.random.Generator
 ) -> F:
-    """Give a fit of just the persons at these increasing positions, with about `most` draws of them."""
+    """Keep the persons at these increasing positions, and give them about `most` draws."""
     form = fit.form
     data = fit.data.of_persons(rows)
     terms = Terms(fit.data, form.formula, form.traits, data.person_info)

@@ -129,7 +129,7 @@ def _from_summary(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     for name, mean, sd in zip(names, summary.score_mean.T, summary.score_sd.T, strict=True):
         columns |= normal_interval(mean, sd, name, ci_prob)
     if fit.design.categorical.all():
-        lowest, highest = sum(levels[[0, -1]] for levels in fit.data.levels if len(levels))
+        lowest, highest = np.sum([x[[0, -1]] for x in fit.data.levels if len(x)], axis=0)
         for name in ("expected_score_lower", "expected_score_upper"):
             columns[name] = columns[name].clip(lowest, highest)
 

@@ -14,8 +14,7 @@ from lsirm_pymc.stats.checks.pairs import (
     Correlator,
     check_table,
     flagged_share,
-    in_batches,
-    join_batches,
+    over_draws,
 )
 
 _MOST_BINS = 40
@@ -138,11 +137,11 @@ def check_items(fit: ItemFit, draws: int, rng: np.random.Generator) -> GoodnessO
     data = fit.data
     statistics = _Statistics(fit)
 
-    def batch(predictor: Predictor) -> tuple[Array, ...]:
+    def batch(predictor: Predictor, rng: np.random.Generator) -> tuple[Array, ...]:
         expected = predictor.over_cells(predictor.expected).sum(axis=0, keepdims=True)
         return *statistics(predictor.replicate(rng)), expected
 
-    *replicated, expected = join_batches(map(batch, in_batches(fit, draws, rng)))
+    *replicated, expected = over_draws(batch, fit, draws, rng)
     observed = statistics(design.y[None])
     answers = [
         (data.items[i], data.scales[i].label(value))

@@ -12,7 +12,7 @@ from lsirm_pymc.results.networks.answers import AnswerNetworkFit
 from lsirm_pymc.results.networks.joint import response_part
 from lsirm_pymc.results.networks.ties import TieFit
 from lsirm_pymc.stats.checks.items import GoodnessOfFit, check_items
-from lsirm_pymc.stats.checks.pairs import LEVEL, check_table, join_batches
+from lsirm_pymc.stats.checks.pairs import LEVEL, check_table
 
 _MOST_SHOWN = 10  # statistics
 
@@ -101,7 +101,9 @@ def check_ties(fit: TieFit, draws: int, rng: np.random.Generator) -> NetworkChec
         return np.column_stack(list(statistics.values())), *degrees.values()
 
     statistics, degrees = tie_statistics((network.ties == 1)[None], known, network.directed)
-    replicated, *replicated_degrees = join_batches(map(measured, fit.replicates(draws, rng)))
+    replicated, *replicated_degrees = map(
+        np.concatenate, zip(*map(measured, fit.replicates(draws, rng)), strict=True)
+    )
     tables = {}
     for (name, observed), drawn in zip(degrees.items(), replicated_degrees, strict=True):
         highest = np.flatnonzero(observed[0] + drawn.mean(axis=0) > 1e-3)[-1]

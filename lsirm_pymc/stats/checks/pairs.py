@@ -1,11 +1,13 @@
 """Posterior predictive checks of item pairs, of which Yen's Q3 is one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from joblib import cpu_count
 from numba import njit
 
 from lsirm_pymc.core.aliases import Array, Seed
@@ -19,11 +21,12 @@ from lsirm_pymc.results.items.redrawing import with_person_draws
 
 LEVEL = 0.05  # two-sided, for a flag
 MOST_ITEMS = 1000
-_BLOCK = 2_000_000  # numbers
+_BLOCK = 1_000_000  # numbers
+_MOST_THREADS = 8
 _CHECKED_CELLS = 250_000  # of a fit whose persons were integrated out
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _correlations(values: Array, item: Array, starts: Array, n_items: int) -> Array:
     """Correlate each pair of items over the persons who answered both; cells are by person."""
     sums = np.zeros((n_items, n_items, 6))
@@ -119,16 +122,23 @@ def to_check(
     return some, f"A random {len(some.data.persons):,} of the persons were checked."
 
 
-def in_batches(fit: ItemFit, draws: int, rng: np.random.Generator) -> Iterator[Predictor]:
-    """Yield predictors for a few of `draws` posterior draws at a time, to bound memory."""
+def over_draws(
+    compute: Callable[[Predictor, np.random.Generator], tuple[Array, ...]],
+    fit: ItemFit,
+    draws: int,
+    rng: np.random.Generator,
+) -> list[Array]:
+    """Compute statistics for `draws` posterior draws, a few at a time to bound memory."""
     inputs = fit.sampled(min(draws, fit.n_joint), rng).inputs
     size = max(1, _BLOCK // len(fit.design.y))
-    for first in range(0, len(inputs["beta"]), size):
-        yield Predictor(fit.design, {name: x[first : first + size] for name, x in inputs.items()})
+    firsts = range(0, len(inputs["beta"]), size)
 
+    def batch(first: int, own_rng: np.random.Generator) -> tuple[Array, ...]:
+        some = {name: x[first : first + size] for name, x in inputs.items()}
+        return compute(Predictor(fit.design, some), own_rng)
 
-def join_batches(batches: Iterable[tuple[Array, ...]]) -> list[Array]:
-    """Join each statistic's batches along the draws."""
+    with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
+        batches = list(pool.map(batch, firsts, rng.spawn(len(firsts))))
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 
@@ -207,11 +217,11 @@ def q3(
     correlate = Correlator(fit.design)
     observed = fit.data.value[fit.design.in_data]
 
-    def batch(predictor: Predictor) -> tuple[Array, Array]:
+    def batch(predictor: Predictor, rng: np.random.Generator) -> tuple[Array, Array]:
         expected = predictor.over_cells(predictor.expected)
         replicated = fit.design.values(predictor.replicate(rng))
         return correlate(observed - expected), correlate(replicated - expected)
 
-    real, replicated = join_batches(map(batch, in_batches(fit, draws, rng)))
+    real, replicated = over_draws(batch, fit, draws, rng)
     pairs = correlate.table(real, replicated, "q3")
     return Q3(pairs, flagged_share(pairs), float(pairs["q3"].abs().mean()), note)

@@ -234,7 +234,7 @@ def evidence(idata: xr.DataTree) -> Evidence:
         *curve.log_bayes_factor,
         *curve.inclusion,
         tuple(map(float, interval(fit["gamma"], "gamma").values())),
-        table(np.linspace(*curve.extent, 201)),
+        table(np.linspace(curve.extent[0], curve.extent[1], 201)),
         grid,
         fit.data.suspect_reversed,
         tuple(_cautions(fit, verdict)),
