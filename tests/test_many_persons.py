@@ -256,7 +256,9 @@ def assert_posterior_of_nuts(model, names, **options):
         theirs = Posterior(exact)[name]
         spread = theirs.std(axis=0)
         assert np.abs((ours[name].mean(axis=0) - theirs.mean(axis=0)) / spread).max() < 0.4
-        np.testing.assert_allclose(ours[name].std(axis=0), spread, rtol=0.25)
+        # Each side's SDs have a Monte Carlo error of up to a tenth.
+        np.testing.assert_allclose(ours[name].std(axis=0), spread, rtol=0.35)
+        assert np.size(spread) == 1 or abs(np.median(ours[name].std(axis=0) / spread) - 1) < 0.15
     return ours.idata, exact
 
 

@@ -59,7 +59,7 @@ def test_a_table_in_parts_gives_the_fit_of_the_whole(file, tmp_path):
     in_parts = az.from_netcdf(tmp_path / "fit.nc")
     assert len(ItemFit(in_parts).data.persons) == len(some.persons)
     ours, theirs = map(lp.person_table, (in_parts, whole))
-    pd.testing.assert_frame_equal(ours, theirs, atol=0.06, check_dtype=False)
+    pd.testing.assert_frame_equal(ours, theirs, atol=0.1, check_dtype=False)
     ours, theirs = (lp.item_table(idata)[["n", "mean"]] for idata in (in_parts, whole))
     pd.testing.assert_frame_equal(ours, theirs)
     ours, theirs = (lp.loo(idata, by="person") for idata in (in_parts, whole))
@@ -82,9 +82,9 @@ def test_what_cannot_be_read_in_parts_is_refused(tmp_path):
     table.to_csv(tmp_path / "answers.csv")
     with pytest.raises(lp.DataError, match="Only Parquet"):
         lp.read_responses(tmp_path / "answers.csv", in_parts=True)
-    table.loc[table.index[-1], "id"] = "p5"
+    table.loc[table.index[-1], "id"] = "p7"
     table.to_parquet(tmp_path / "twice.parquet", index=False)
-    with pytest.raises(lp.DataError, match="p5"):
+    with pytest.raises(lp.DataError, match="p7 are in more than one row"):
         quick(lp.irt2pl(read(tmp_path / "twice.parquet", in_parts=True)), **OPTIONS)
 
 

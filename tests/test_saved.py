@@ -127,3 +127,19 @@ def test_other_trees_and_later_formats_are_refused(mixed):
     later.attrs["lsirm_format"] = FORMAT + 1
     with pytest.raises(ValueError, match="Upgrade"):
         lp.summary(later)
+
+
+def test_format_4_keeps_its_summarised_persons():
+    idata = opened("format4")
+    table = lp.person_table(idata)
+    assert ItemFit(idata).summarised and table["ability"].corr(table["sum_score"]) > 0.9
+    assert lp.loo(idata, by="person").n_data_points == len(table)
+
+
+def test_an_approximate_fit_of_an_earlier_format_gives_no_tail_probabilities():
+    idata = opened("format3").copy()
+    record = json.loads(idata["lsirm/sampling"].item()) | {"method": "approximate"}
+    idata["lsirm/sampling"] = xr.DataArray(np.array(json.dumps(record), object))
+    assert (lp.item_table(idata)["posterior"] == "approximate").all()
+    with pytest.raises(ValueError, match="Fit the model again"):
+        lp.q3(idata)

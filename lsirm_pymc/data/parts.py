@@ -15,7 +15,6 @@ SAMPLE = 100_000  # rows
 CELLS_IN_A_PART = 1_000_000
 
 
-
 class FilePart(NamedTuple):
     """Some rows of a file, with the options of `read_responses` that its record does not keep.
 

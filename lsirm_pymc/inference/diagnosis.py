@@ -19,6 +19,7 @@ from lsirm_pymc.results.saved import saved_description, saved_record
 type Groups = Mapping[str, xr.Dataset | xr.DataTree]
 
 APPROXIMATE = "The posterior is approximate."
+_TOO_ROUGH = 1.0  # posterior SDs
 _MORE = {
     "draws": "Fit again with more draws, or leave draws= unset to sample until this passes.",
     "max_time": "Sampling stopped at max_time. Fit again with more time.",
@@ -165,6 +166,10 @@ def judge(
     if search and not search.complete:
         problems.append("the search for modes stopped while new ones were still turning up")
         advice.append("A better map may exist. Allow more time, or give the map another axis.")
+    accuracy = record.accuracy
+    if accuracy and not accuracy.steered and max(accuracy.shift, accuracy.error) > _TOO_ROUGH:
+        problems.append("the approximation is far from the likelihood of all persons")
+        advice.append("Allow more time, or a model that suits the answers better.")
     if len(modes) > 1:
         parties = " against ".join(map(_chains, modes))
         problems.insert(0, f"the chains found {len(modes)} distinct modes of the map: {parties}")

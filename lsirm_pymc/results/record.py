@@ -55,9 +55,10 @@ class Accuracy(NamedTuple):
             return (
                 f"{checked}the approximation was too rough, so that likelihood steered the chains."
             )
+        corrected = f", after a correction by {self.shift:.2f}" if self.shift else ""
         return (
-            f"{checked}the approximation was corrected by {self.shift:.2f} posterior SDs for a "
-            f"typical parameter, and left an error of {self.error:.2f}."
+            f"{checked}the approximation was off by {self.error:.2f} posterior SDs for a typical "
+            f"parameter{corrected}."
         )
 
 

@@ -11,10 +11,21 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.marginal.model import MarginalModel
 from lsirm_pymc.inference.marginal.surrogate import Surrogate
 
+LONGEST_STEP = 1.0  # of any parameter, towards a peak
+
 _NUDGE = 1e-5
 _WIDEST = 5.0
 _LOG_ZERO = -15.0
 _MOST_STEPS = 60  # of the optimiser
+
+
+def _spring_for(precision: Array, slope: Array) -> float:
+    """Find what to add to each parameter's precision, so that Newton's step is not too long."""
+    values, vectors = np.linalg.eigh(precision)
+    spring = 0.0
+    while np.abs(vectors @ (slope @ vectors / (values + spring))).max() > LONGEST_STEP:
+        spring = max(2 * spring, 0.5)
+    return spring
 
 
 class Approximation:
@@ -94,21 +105,25 @@ class Approximation:
     def peak(self) -> tuple[Array, float]:
         """Climb from the centre, and give the peak with the rise to it.
 
-        Parameters that are only in the prior stay still, since an SD's joint mode may be 0.
+        A spring holds back a climb that would move some parameter far. Parameters that are only in
+        the prior stay still, since an SD's joint mode may be 0.
         """
         moves = self._information_at_centre.diagonal() > 1e-6
-        root = np.linalg.cholesky(self.precision(self.centre)[np.ix_(moves, moves)])
+        precision = self.precision(self.centre)[np.ix_(moves, moves)]
+        (height,), (slope,) = self.with_gradients(self.centre[None])
+        spring = _spring_for(precision, slope[moves])
+        root = np.linalg.cholesky(precision + spring * np.eye(len(precision)))
         directions = np.zeros((moves.sum(), len(moves)))
         directions[:, moves] = solve_triangular(root, np.eye(len(root)), lower=True)
-        (height,), _ = self.with_gradients(self.centre[None])
 
         def fall(standard: Array) -> tuple[float, Array]:
+            step = standard @ directions
             with np.errstate(all="ignore"):
-                point = self.centre + standard @ directions
-                (value,), (gradient,) = self.with_gradients(point[None])
+                (value,), (gradient,) = self.with_gradients((self.centre + step)[None])
             if not np.isfinite(value + gradient.sum()):
                 return 1e30, standard
-            return height - value, -directions @ gradient
+            held_back = spring * (step @ step) / 2
+            return height - value + held_back, directions @ (spring * step - gradient)
 
         options = {"maxiter": _MOST_STEPS, "gtol": 0.02}
         found = minimize(fall, np.zeros(len(root)), jac=True, method="L-BFGS-B", options=options)

@@ -164,25 +164,47 @@ class Chains:
             is_faint = self._approximation.surrogate.is_faint
             middle = self._points[0] if is_faint else np.mean(draws, axis=(0, 1))
 
-    def steered(self, missed_pull: Callable[[Array], Array], error: float) -> Callable[[], Array]:
+    def steered(self, missed_at: Callable[[Array], Array], error: float) -> Callable[[], Array]:
         """Give a function like `step` that samples the posterior itself.
 
-        The larger the pull's `error`, in posterior SDs, the shorter the stretches must be.
+        `missed_at` gives the gradient, in a point's flat item side, that the surrogate misses. The
+        larger the `error` that this makes, in posterior SDs, the shorter the stretches must be.
         """
+        model = self._approximation.model
         stretch = _STRETCH / math.sqrt(max(error, 1))
-        pulls = np.array(list(map(missed_pull, self._points)))
+        missed = np.array(list(map(missed_at, self._points)))
+
+        def kick(gradients: Array, duration: float) -> Array:
+            """Add the pull to the momentum, and give the kinetic energy that this adds."""
+            pulls = np.array(list(map(model.pull, self._points, gradients)))
+            before = self._momentum
+            self._momentum = before + duration / 2 * pulls @ self._root.T
+            return (self._momentum**2 - before**2).sum(axis=1) / 2
 
         @np.errstate(all="ignore")
         def step() -> Array:
             duration = stretch * self._rng.uniform(0.8, 1.2)
             kept = math.exp(-duration / self._duration)
             fresh = self._rng.normal(size=self._points.shape)
-            self._momentum = kept * self._momentum + math.sqrt(1 - kept**2) * fresh
-            self._momentum += duration / 2 * pulls @ self._root.T
+            self._momentum = first = kept * self._momentum + math.sqrt(1 - kept**2) * fresh
+            start = self._points.copy(), self._values.copy(), self.gradients.copy()
+
+            kinetic = kick(missed, duration)
             leaps = min(math.ceil(3 * duration / self._leap), _MOST_LEAPS)
             self._glide(duration / leaps, leaps)
-            pulls[:] = list(map(missed_pull, self._points))
-            self._momentum += duration / 2 * pulls @ self._root.T
+            now = np.array(list(map(missed_at, self._points)))
+            kinetic += kick(now, duration)
+
+            # The missed log likelihood is noisy, so the test takes its rise from the two gradients.
+            way = model.flats(self._points)[1] - model.flats(start[0])[1]
+            gain = ((missed + now) / 2 * way).sum(axis=1) - kinetic
+            failed = ~(-self._rng.exponential(size=len(gain)) < gain)
+            for state, before in zip(
+                (self._points, self._values, self.gradients), start, strict=True
+            ):
+                state[failed] = before[failed]
+            self._momentum[failed] = -first[failed]
+            missed[~failed] = now[~failed]
             self._cross_funnels()
             return self._points.copy()
 

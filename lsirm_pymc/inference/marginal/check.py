@@ -36,28 +36,27 @@ class Check:
         self._log_weights: list[float] = []
 
     def _missed(self, point: Array, weigh: bool) -> tuple[float, Array]:
-        """Give the log importance weight, if it is to `weigh`, and the pull."""
+        """Give the log importance weight, if it is to `weigh`, and the gradient."""
         surrogate = self._approximation.surrogate
         compiled = self._model.compiled
         _, flats = self._model.flats(np.array([point, self._approximation.anchor_of(point)]))
         (here, at_anchor), (expected, _) = surrogate.with_gradients(flats)
         side, anchor = map(compiled.example.from_flat, flats)
         rise, gradient = self._table.gradient(side, anchor if weigh else None)
-        pull = compiled.chain_rule(point, gradient - expected) - compiled.chain_rule(point)
-        return rise - (here - at_anchor), pull
+        return rise - (here - at_anchor), gradient - expected
 
-    def pull(self, point: Array) -> Array:
-        """Give the pull that the approximation misses at a point."""
+    def missed_at(self, point: Array) -> Array:
+        """Give the gradient in the flat item side that the surrogate misses at a point."""
         return self._missed(point, weigh=False)[1]
 
     def extend_to(self, count: int) -> None:
         """Look at more draws, until there are so many."""
         while self.count < count and self._waiting:
             point = self.draws[self._waiting.pop()]
-            log_weight, pull = self._missed(point, self._weigh)
+            log_weight, missed = self._missed(point, self._weigh)
             self._log_weights.append(log_weight)
             precision = self._approximation.precision(point, self._sd)
-            self._moves.append(np.linalg.solve(precision, pull))
+            self._moves.append(np.linalg.solve(precision, self._model.pull(point, missed)))
 
     @property
     def count(self) -> int:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.inference.marginal.approximation import Approximation
+from lsirm_pymc.inference.marginal.approximation import LONGEST_STEP, Approximation
 from lsirm_pymc.inference.marginal.model import MarginalModel
 from lsirm_pymc.inference.marginal.surrogate import Surrogate
 from lsirm_pymc.inference.marginal.table import Table
@@ -19,8 +19,7 @@ _GROWTH = 5  # of the number of persons, from stage to stage
 _LEAST_SHORTFALL = 0.02
 _SETTLED = 0.15  # the rise for each parameter that is left at a peak
 _SHORT_STEP = 0.25  # of any parameter, for a step to be trusted
-_LONGEST_STEP = 1.0  # of any parameter
-_MOST_STEPS = 25  # of a stage
+_MOST_STEPS = 40  # of a stage
 _BEHIND = 15.0  # in log density, where a peak no longer counts
 
 
@@ -78,7 +77,7 @@ def climbed(here: Foothold, settings: Settings, trusting: bool = False) -> Footh
             left *= here.shortfall
         if left < _SETTLED * model.size or settings.out_of_time:
             break
-        step *= min(1, _LONGEST_STEP / longest)
+        step *= min(1, 1.5 * LONGEST_STEP / longest)
         there = Foothold(model, here.table, here.point + step, here, here.fine)
         if there.height > here.height - 3 * np.sqrt(2 * here.expansion.noise):
             there.shortfall = float(np.clip(there.rise / here.rise, _LEAST_SHORTFALL, 1))

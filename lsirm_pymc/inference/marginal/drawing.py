@@ -58,6 +58,10 @@ class Drawn(NamedTuple):
     def accuracy(self) -> Accuracy:
         """What the check found."""
         check = self.check
+        if self.approximation.surrogate.is_faint:  # its maps turn freely, so no one move suits all
+            return Accuracy(
+                check.count, 0.0, math.hypot(_rms(check.shifts), _rms(check.errors)), False
+            )
         return Accuracy(check.count, _rms(check.shifts), _rms(check.errors), self.steered)
 
     def prediction(self) -> Array:
@@ -138,7 +142,7 @@ def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
 
     if not settings.out_of_time and _is_too_rough(check, table):
         settings.bar.set_description_str("Sampling the items on all persons")
-        step = chains.steered(check.pull, check.errors.max())
+        step = chains.steered(check.missed_at, check.errors.max())
         for _ in range(_STEERED_WARM_UP):
             step()
         draws, stopped = chains.sample(step, _FIRST_STEERED, _MOST_STEERED, settings)

@@ -26,6 +26,7 @@ from lsirm_pymc.results.record import Estimate
 
 _FIRST_GRID = (0.3, 0.55, 0.8, 1.0, 1.2)  # in units of the least gamma that the table can see
 _MOST_POINTS = 14
+_CLIMBS = 3  # from one start, since none goes far
 _PATH_CHAINS = 4
 _PATH_TUNE = 20
 _PATH_DRAWS = 40  # of each chain
@@ -77,7 +78,9 @@ class FaintMap:
         surrogate = self._surrogate
         found = []
         for start in self._starts(2 * self._unit, count):
-            peak, _ = Approximation(self._model, surrogate, start).peak()
+            peak = start
+            for _ in range(_CLIMBS):
+                peak, _ = Approximation(self._model, surrogate, peak).peak()
             gain = surrogate.values(self._model.flats(peak[None])[1])[0] - surrogate.level
             found.append((float(gain), peak))
         return sorted(found, key=lambda pair: -pair[0])

@@ -69,6 +69,10 @@ class MarginalModel:
         priors, flats = zip(*map(self.compiled.flat, points), strict=True)
         return np.array(priors), np.array(flats)
 
+    def pull(self, point: Array, gradient: Array) -> Array:
+        """Turn a gradient in the flat item side into one in the point."""
+        return self.compiled.chain_rule(point, gradient) - self.compiled.chain_rule(point)
+
     def block(self, rows: Array) -> MarginalLikelihood:
         """Gather the answers and covariates of the persons at these increasing positions."""
         likelihood = MarginalLikelihood.of_design(self.target.design, self.target.fitted_to, rows)

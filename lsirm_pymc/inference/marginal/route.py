@@ -68,8 +68,8 @@ class _Route:
         self._dealt = dealt
         self._table = dealt.table
         self._settings = settings
-        # Chance alone gives a map about one log unit for each two of its coordinates.
-        self._clear = 2 * math.prod(model.target.shapes.get("w", ())) + 15
+        # The gain in log likelihood of a clear map. Chance gives 0.75 for each coordinate.
+        self._clear = 1.3 * math.prod(model.target.shapes.get("w", ())) + 15
 
     def _first_peak(self, model: MarginalModel) -> Foothold:
         self._settings.bar.set_description_str("Climbing the marginal likelihood")
@@ -95,7 +95,7 @@ class _Route:
         if may_be_faint:
             ((gain, _),) = FaintMap(self._model, plain, settings.rng).peaks(1)
             share = starts.searched_persons(self._table) / plain.table.n_persons
-            if gain * min(share, 1) < 1.5 * self._clear:
+            if gain * min(share, 1) < 2.2 * self._clear:
                 return self._weak_map(self._on_all([plain])[0])
         source = plain.approximation.model.target
         rest = carried_over(plain.peak, source, target, self._model.origin)
@@ -112,7 +112,7 @@ class _Route:
         peaks = faint.peaks(_FAINT_STARTS)
         best = peaks[0][0]
         if best > self._clear:
-            some = table.first(max(table.n_persons * 8 * self._clear / best, table.n_persons / 5))
+            some = table.first(max(table.n_persons * 12 * self._clear / best, table.n_persons / 5))
             points = [point for gain, point in peaks if gain > 0.9 * best]
             points += starts.given_starts(self._model, points[0], settings)
             footholds = [from_afar(self._model, some, point, settings) for point in points]

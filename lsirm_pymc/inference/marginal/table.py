@@ -63,7 +63,6 @@ def _expanded(
     if not informs:
         return Expansion(side, values, 0.0, gradient, np.zeros(()))
     again = block.by_person(side, proposals.nodes(count, rng))
-    rows -= rows.mean(axis=0)
     return Expansion(side, values, ((values - again) ** 2).sum() / 2, gradient, rows.T @ rows)
 
 
