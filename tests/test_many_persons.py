@@ -15,10 +15,10 @@ from scipy.special import log_expit, logsumexp
 import lsirm_pymc as lp
 from lsirm_pymc.core.geometry import expected_distance
 from lsirm_pymc.inference.compile.items import ItemTarget
-from lsirm_pymc.inference.marginal import drawing
 from lsirm_pymc.inference.marginal.climb import Foothold
 from lsirm_pymc.inference.marginal.dealing import deal
 from lsirm_pymc.inference.marginal.model import MarginalModel
+from lsirm_pymc.inference.marginal.surrogate import Surrogate
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.kernel.marginal.scores import scores_of
 from lsirm_pymc.pools import open_pool
@@ -47,10 +47,8 @@ def simulated_map():
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
-    """Its fit, after a trip through a file. It is not steered, which would take longer."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(drawing, "_SMALL", 0)
-        idata = approximately(lp.lsirm2pl(simulated_map()[0], gamma="spike_slab"))
+    """Its fit, after a trip through a file."""
+    idata = approximately(lp.lsirm2pl(simulated_map()[0], gamma="spike_slab"))
     path = tmp_path_factory.mktemp("many") / "fit.nc"
     idata.to_netcdf(path)
     return az.from_netcdf(path)
@@ -238,6 +236,14 @@ def test_what_takes_each_cell_is_refused_with_a_remedy(many):
             function(many)
 
 
+def test_a_shape_is_refused_where_it_has_no_meaning():
+    data = lp.simulate("irt2pl", n_persons=50, n_items=4, traits=list("aabb"), random_seed=0).data
+    with pytest.raises(ValueError, match="single trait"):
+        lp.irt2pl(data, traits="trait", trait_shape="estimated")
+    with pytest.raises(ValueError, match="'normal' or 'estimated'"):
+        lp.irt2pl(data, trait_shape="skewed")
+
+
 def test_draws_do_not_depend_on_the_cores():
     data = lp.simulate("irt1pl", n_persons=2000, n_items=6, family="graded", random_seed=0).data
     one, two = (approximately(lp.irt1pl(data), cores=cores, draws=50) for cores in (1, 2))
@@ -325,6 +331,31 @@ def test_a_faint_map_gives_the_evidence_of_nuts():
     ours, exact = lp.evidence(approximately(model)), lp.evidence(quick(model))
     errors = np.hypot(ours.log_bayes_factor_mcse, exact.log_bayes_factor_mcse)
     assert abs(ours.log_bayes_factor - exact.log_bayes_factor) < 3 * errors < 2
+
+
+@pytest.mark.long
+def test_steered_chains_mend_a_surrogate_that_is_wrong(monkeypatch):
+    data = lp.simulate("irt2pl", n_persons=3000, n_items=8, random_seed=1).data
+    right = Posterior(approximately(lp.irt2pl(data)))
+    informed = Surrogate.informed
+    monkeypatch.setattr(Surrogate, "informed", lambda self, x: 2.5 * informed(self, x))
+    mended = Posterior(approximately(lp.irt2pl(data)))
+    assert mended.record.accuracy.steered and not right.record.accuracy.steered
+    for name in ("alpha", "beta"):
+        spread = right[name].std(axis=0)
+        assert np.abs((mended[name].mean(axis=0) - right[name].mean(axis=0)) / spread).max() < 0.4
+        assert np.median(mended[name].std(axis=0) / spread) == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.long
+def test_a_rare_category_neither_stops_nor_slows_a_fit():
+    options = {"family": "graded", "categories": 3, "random_seed": 1}
+    table = lp.simulate("irt2pl", n_persons=10_000, n_items=10, **options).data.to_frame()
+    table.loc[table.index[table["item1"] == 2][:2], "item1"] = 3
+    data = read(table)
+    for model in (lp.irt2pl(data), lp.lsirm2pl(data, gamma="spike_slab")):
+        record = Posterior(approximately(model)).record
+        assert record.converged and not record.accuracy.steered
 
 
 @pytest.mark.long

@@ -11,7 +11,7 @@ from lsirm_pymc.inference.compile.target import Target, Variables
 from lsirm_pymc.inference.evidence.curve import Curve
 from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.inference.sampled import Sampled
-from lsirm_pymc.results.items.summaries import write_summaries
+from lsirm_pymc.results.items.summaries import SUMMARY_GROUP, write_summaries
 from lsirm_pymc.results.layout import coordinate, packed, persons_group, stats_group
 from lsirm_pymc.results.run import Run
 
@@ -157,13 +157,15 @@ def curve_group(curve: Curve | Peak, rivals: Mapping[str, float]) -> xr.Dataset:
     return group
 
 
-def summary_group(target: Target, sampled: Sampled) -> xr.Dataset:
-    """Store the persons' summaries, turned as their aligned runs were."""
+def summary_groups(target: Target, sampled: Sampled) -> dict[str, xr.Dataset]:
+    """Store any summaries of the persons, turned as their aligned runs were."""
+    if not sampled.persons:
+        return {}
     by_mode = sampled.persons
     if "w" in target.inputs:
         means = (target.view(run.draws, "w").mean(axis=(0, 1)) for run in sampled.runs.values())
         by_mode = [persons.turned_to(w) for persons, w in zip(by_mode, means, strict=False)]
-    return write_summaries(by_mode, sampled.everyone)
+    return {SUMMARY_GROUP: write_summaries(by_mode, sampled.everyone)}
 
 
 def observed_group(target: Target) -> xr.Dataset:

@@ -169,7 +169,7 @@ def judge(
     accuracy = record.accuracy
     if accuracy and not accuracy.steered and max(accuracy.shift, accuracy.error) > _TOO_ROUGH:
         problems.append("the approximation is far from the likelihood of all persons")
-        advice.append("Allow more time, or a model that suits the answers better.")
+        advice.append("Lift any max_time, or fit a sample of the persons with method='nuts'.")
     if len(modes) > 1:
         parties = " against ".join(map(_chains, modes))
         problems.insert(0, f"the chains found {len(modes)} distinct modes of the map: {parties}")

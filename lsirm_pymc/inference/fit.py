@@ -22,7 +22,6 @@ from lsirm_pymc.inference.diagnosis import Diagnosis, judge
 from lsirm_pymc.inference.mcmc.settings import InitialValues, Settings
 from lsirm_pymc.inference.routes import sample_target
 from lsirm_pymc.results.convergence import RULES
-from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.record import SamplingRecord
 from lsirm_pymc.results.saved import as_fit
 from lsirm_pymc.workers import Scheduler
@@ -46,15 +45,14 @@ def fit_target(
 
     runs = list(sampled.runs.values())
     aligned = target.align_runs(runs)
+    groups = assemble.summary_groups(target, sampled)  # before mixing overwrites a run
     if len(runs) > 1:
-        groups = assemble.mixed_groups(target, sampled.runs, sampled.weights, settings.rng)
+        groups |= assemble.mixed_groups(target, sampled.runs, sampled.weights, settings.rng)
     else:
-        groups = assemble.groups_of(target, runs[0])
+        groups |= assemble.groups_of(target, runs[0])
         aligned |= target.align_groups(groups, runs[0])
     if sampled.curve:
         groups["evidence"] = assemble.curve_group(sampled.curve, sampled.rivals)
-    if sampled.persons:
-        groups[summaries.GROUP] = assemble.summary_group(target, sampled)
 
     early_stops = [run.stopped for run in runs if run.stopped != "converged"]
     record = SamplingRecord(

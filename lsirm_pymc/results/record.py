@@ -37,8 +37,8 @@ class Search:
 class Accuracy(NamedTuple):
     """How an approximation did against the likelihood of all persons, at so many `draws`.
 
-    The `shift` that corrected it and the `error` that was left are root mean squares over the
-    parameters, in posterior SDs. If that was too rough, the chains were `steered` by the likelihood
+    The `shift` that corrected it and the `error` that was left are those of the median
+    parameter, in posterior SDs. If that was too rough, the chains were `steered` by the likelihood
     itself.
     """
 

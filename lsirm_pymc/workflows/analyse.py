@@ -160,7 +160,7 @@ def _comparison(
         table = _by_loo(fits, "person")
         if table is not None:
             return saved(table, "loo", "person")
-    if summarised or not may_refit:
+    if not may_refit:
         return {}
     passed = ("tune", "chains", "cores", "random_seed", "progressbar")
     options = {name: value for name, value in sampling.items() if name in passed}
@@ -288,6 +288,7 @@ def analyse(
         if main.has_map:
             baseline = baseline_of(main).name
             fits[baseline] = fitted(baseline, 0, guessing=False, share=1)
-            saved |= _compared(fits, max_time is None, sampling)
+            may_refit = max_time is None and sampling["method"] == "nuts"
+            saved |= _compared(fits, may_refit, sampling)
     fits[main.name]["lsirm/analysis"] = xr.DataArray(np.array(json.dumps(saved), object))
     return fits

@@ -49,6 +49,8 @@ class Checkpoints:
         counting = {name: x for name, x in options.items() if name not in _OF_NO_EFFECT}
         text = json.dumps([version("lsirm_pymc"), sorted(counting.items())], default=as_key)
         digest = sha256(text.encode())
+        if data.parts:  # the answers are then only a sample of the file's
+            digest.update(str(data.parts[0].path.stat().st_mtime_ns).encode())
         for values in (x.values for x in write_responses(data).variables.values()):
             digest.update(
                 repr(values.tolist()).encode()

@@ -39,14 +39,14 @@ class ApproximateSampler(Sampler):
         _ = target.density  # compiled now, before threads ask for it
         self.tune = settings.tune
         self._starts = starts
-        self._slowing = max(len(target.blueprint.data.persons) / _FULL_STEP, 1) ** 0.25
+        self.slowing = max(len(target.blueprint.data.persons) / _FULL_STEP, 1) ** 0.25
         plain = Coordinates.plain(target, limit)
         self.coordinates = replace(plain, blocks=plain.blocks[:0], weights=plain.weights[:0])
 
     def start(self, number: int, position: Array) -> LangevinChain:
         keep = partial(self.store.keep, number)
         seed = self.settings.seed()
-        return LangevinChain(self.coordinates, position, keep, self.tune, seed, self._slowing)
+        return LangevinChain(self.coordinates, position, keep, self.tune, seed, self.slowing)
 
     def warm_up(self) -> bool:
         starts = starting_points(self.target, self.settings)

@@ -80,6 +80,7 @@ def _cheap_draws(posterior: MarginalPosterior, settings: Settings) -> Array:
     if not target.form.ndim:
         short = replace(settings, method="approximate", draws=_DRAWS, tune=TUNE, chains=2)
         with ApproximateSampler(target, replace(short, deadline=np.inf)) as sampler:
+            sampler.slowing = 1.0  # as in the search, with whose draws these are compared
             return np.concatenate(sampler.run().draws[..., : target.n_shared])
     explorer = Explorer(posterior, slab_of(target) if target.spike_slab else None)
     points = search(explorer, settings, brief=True).candidates[0].points

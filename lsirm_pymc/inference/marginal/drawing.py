@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.marginal.approximation import Approximation
 from lsirm_pymc.inference.marginal.chains import Chains
 from lsirm_pymc.inference.marginal.check import Check
@@ -28,15 +29,14 @@ _MOST_STEERED = 2400
 _STEERED_WARM_UP = 5  # of each chain
 _FEWEST_TO_WEIGH = 600
 
-# In posterior SDs.
-_LARGEST_SHIFT = 0.6  # as a root mean square; past it, the likelihood is expanded anew
-_TRUSTED_SHIFT = 1.5
-_TYPICAL_ERROR = 0.3
-_WORST_ERROR = 0.9
-_SLIGHT_ERROR = 0.15  # which is worth mending only in a small table
+# In posterior SDs, for the median parameter.
+_LARGEST_SHIFT = 0.5  # past which the likelihood is expanded anew
+_TRUSTED_SHIFT = 1.3
+_TYPICAL_ERROR = 0.25
+# The same for the worst that count.
+_WORST_ERROR = 0.8
 _PRECISE = 0.2  # the standard error of a shift
 
-_SMALL = 400_000  # cells
 _MOST_EXPANSIONS = 4
 
 
@@ -60,9 +60,9 @@ class Drawn(NamedTuple):
         check = self.check
         if self.approximation.surrogate.is_faint:  # its maps turn freely, so no one move suits all
             return Accuracy(
-                check.count, 0.0, math.hypot(_rms(check.shifts), _rms(check.errors)), False
+                check.count, 0.0, math.hypot(_typical(check.shifts), _typical(check.errors)), False
             )
-        return Accuracy(check.count, _rms(check.shifts), _rms(check.errors), self.steered)
+        return Accuracy(check.count, _typical(check.shifts), _typical(check.errors), self.steered)
 
     def prediction(self) -> Array:
         """Give the persons' total log predictive density, and the effective number of parameters.
@@ -77,8 +77,17 @@ class Drawn(NamedTuple):
         return np.array([surrogate.values(flats).mean() - effective / 2, effective])
 
 
-def _rms(values: Array) -> float:
-    return math.sqrt(np.mean(values**2))
+def _typical(values: Array) -> float:
+    return float(np.median(np.abs(values)))
+
+
+def _worst_error(check: Check, target: ItemTarget) -> float:
+    """Give the error of gamma, or that of all but a few parameters if it is larger.
+
+    A category with two or three answers is never normal, and is not worth hundreds of passes.
+    """
+    of_gamma = target.view(check.errors, "gamma") if target.is_free("gamma") else 0
+    return float(max(np.quantile(check.errors, 0.85), of_gamma))
 
 
 def _as_run(approximation: Approximation, draws: Array, stopped: Stop) -> Run:
@@ -111,16 +120,13 @@ def checked(
     return check
 
 
-def _is_too_rough(check: Check, table: Table) -> bool:
-    allowed = _SLIGHT_ERROR if table.n_cells <= _SMALL else _TYPICAL_ERROR
-
+def _is_too_rough(check: Check, target: ItemTarget) -> bool:
     def seems_so() -> bool:
-        # The worst of many errors is overstated when each rests on few draws.
-        worst = _WORST_ERROR * (1 + 3 / check.count)
-        return _rms(check.errors) > allowed or check.errors.max() > worst
+        is_typical = _typical(check.errors) > _TYPICAL_ERROR
+        return is_typical or _worst_error(check, target) > _WORST_ERROR
 
     if seems_so():
-        check.extend_to(8)
+        check.extend_to(12)  # a few draws can mislead
     return seems_so()
 
 
@@ -133,25 +139,23 @@ def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
         table = foothold.table
         run, chains = unchecked_run(approximation, starts, settings)
         check = checked(approximation, table, run, settings, weigh=model.has_map)
-        if _rms(check.shifts) < _LARGEST_SHIFT or not left or settings.out_of_time:
+        if _typical(check.shifts) < _LARGEST_SHIFT or not left or settings.out_of_time:
             break
-        trust = min(1, _TRUSTED_SHIFT / _rms(check.shifts))
+        trust = min(1, _TRUSTED_SHIFT / _typical(check.shifts))
         middle = run.draws.mean(axis=(0, 1)) + trust * check.move
         foothold = climbed(Foothold(model, table, middle, foothold, fine=True), settings, True)
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
-    if not settings.out_of_time and _is_too_rough(check, table):
+    if not settings.out_of_time and _is_too_rough(check, model.target):
         settings.bar.set_description_str("Sampling the items on all persons")
-        step = chains.steered(check.missed_at, check.errors.max())
+        step = chains.steered(check.missed_at, _worst_error(check, model.target))
         for _ in range(_STEERED_WARM_UP):
             step()
         draws, stopped = chains.sample(step, _FIRST_STEERED, _MOST_STEERED, settings)
         return Drawn(_as_run(approximation, draws, stopped), approximation, table, check, True)
 
     if not settings.out_of_time:
-        worst = np.quantile(check.errors, 0.95)
-        if model.target.is_free("gamma"):
-            worst = max(worst, model.target.view(check.errors, "gamma"))
+        worst = _worst_error(check, model.target)
         most = affordable(table.n_cells, 2.5e8, 5, 40)
         check.extend_to(min(math.ceil((worst / _PRECISE) ** 2), most))
     return Drawn(

@@ -58,9 +58,11 @@ def _with_parts(parts: list[Part], block: MarginalLikelihood) -> MarginalLikelih
 def _rivals(target: ItemTarget) -> list[str]:
     """List the factory's options that could still be estimated."""
     form = target.form
+    model = item_model(target.blueprint.description.name)
+    has_one_trait = target.design.structure.loadings is None
     is_open = {
         "guessing": form.slopes and form.guessing is None and can_be_guessed(form.families),
-        "trait_shape": target.design.structure.loadings is None and form.trait_shape == "normal",
+        "trait_shape": has_one_trait and model.can_shape_trait and form.trait_shape == "normal",
     }
     return [option for option in is_open if is_open[option]]
 

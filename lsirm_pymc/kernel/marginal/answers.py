@@ -177,8 +177,11 @@ class Answers:
 
 def _kinds(family: Family, y: Array, width: int) -> tuple[Array, Array]:
     """Sort one item's answers into kinds, and give what each kind adds to the counts."""
-    of_first = family.counts(y[:1], width)
-    if np.array_equal(family.counts(y, width), len(y) * of_first):
-        return np.zeros(len(y), int), of_first[None]
+    if not len(y):
+        return np.zeros(0, int), np.zeros((1, width))
+    of_lowest, of_highest = (family.counts(y[[k]], width) for k in (y.argmin(), y.argmax()))
+    all_alike = np.array_equal(family.counts(y, width), len(y) * of_lowest)
+    if all_alike and np.array_equal(of_lowest, of_highest):
+        return np.zeros(len(y), int), of_lowest[None]
     values, kind = np.unique(y, return_inverse=True)
     return kind, np.array([family.counts(value, width) for value in values[:, None]])

@@ -19,6 +19,7 @@ from lsirm_pymc.kernel.plain import ItemLikelihood
 from lsirm_pymc.models.blueprint import Blueprint, observe, variables_of
 from lsirm_pymc.models.components.base import Building, Component
 from lsirm_pymc.models.components.map import Map
+from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.description import Description, Source
 from lsirm_pymc.models.forms import ItemForm
 from lsirm_pymc.models.irt.building import add_inputs, include, start_building
@@ -112,6 +113,11 @@ class ItemModel:
     def has_slopes(self) -> bool:
         """Whether items have slopes."""
         return "alpha" in self.provided
+
+    @property
+    def can_shape_trait(self) -> bool:
+        """Whether the trait heeds ``trait_shape=``."""
+        return any(type(component) is Traits for component in self.components)
 
     def with_map(self) -> Self:
         """Give the same model with a map."""
@@ -209,6 +215,8 @@ class ItemModel:
                 f"The options ask for {n_traits} trait(s), and the theta of {self.name} has "
                 f"{building.inputs['theta'].ndim} dimension(s). Leave traits= and formula= unset."
             )
+        if building.form.trait_shape == "estimated" and not self.can_shape_trait:
+            raise ValueError(f"The trait of {self.name} has its own shape. Leave trait_shape= out.")
         if building.form.formula is None:
             return
         wanted = {name for term in (terms.fixed, *terms.varying) for name in term.maps}

@@ -31,7 +31,7 @@ class ItemPosterior(Posterior):
                 f"This is for item response fits, and not for one of {self.description.name}."
             )
         self.form = self.description.items
-        self.summarised = summaries.GROUP in idata.children
+        self.summarised = summaries.SUMMARY_GROUP in idata.children
 
     @classmethod
     def of_map(cls, idata: xr.DataTree, mode: int = 0) -> Self:

@@ -18,7 +18,7 @@ from lsirm_pymc.results.layout import (
     text_variables,
 )
 
-GROUP = "person_summary"
+SUMMARY_GROUP = "person_summary"
 
 
 class PersonSummary(NamedTuple):
@@ -106,15 +106,15 @@ def write_summaries(by_mode: Sequence[PersonSummary], everyone: Everyone | None)
 
 def read_summary(idata: xr.DataTree, mode: int) -> PersonSummary:
     """Read one mode's persons."""
-    saved = group_of(idata, GROUP)
+    saved = group_of(idata, SUMMARY_GROUP)
     return PersonSummary._make(saved[name].values[mode] for name in _DIMS)
 
 
 def read_everyone(idata: xr.DataTree) -> Everyone | None:
     """Read who was fitted; None if the fit holds the answers of all."""
-    if GROUP not in idata.children or "n" not in idata[GROUP]:
+    if SUMMARY_GROUP not in idata.children or "n" not in idata[SUMMARY_GROUP]:
         return None
-    saved = group_of(idata, GROUP)
+    saved = group_of(idata, SUMMARY_GROUP)
     persons = pd.Index(saved["person"].values, name="person")
     return Everyone(
         pd.DataFrame({name: saved[name].values for name in ("sum_score", "n", "note")}, persons),
