@@ -12,7 +12,7 @@ from scipy import stats
 import lsirm_pymc as lp
 from lsirm_pymc.stats.compare.findings import findings
 from lsirm_pymc.stats.maps.displacement import displacement
-from lsirm_pymc.stats.maps.group_means import latent_regression
+from lsirm_pymc.stats.maps.group_means import Latent, latent_regression
 from lsirm_pymc.stats.maps.one_cloud import cloud_p_value, normal_clouds
 from lsirm_pymc.stats.maps.two_samples import loading_differences
 
@@ -45,7 +45,9 @@ def test_group_means_are_those_of_the_exact_normal_model():
     seen = rng.normal(group - 0.5, 0.75**0.5) + rng.normal(0, noise := 1.0 + 0.5 * group)
     reliability = 1 / (1 + noise**2)
     latent = rng.normal(reliability * seen, np.sqrt(1 - reliability), (300, 4000))[..., None]
-    means = latent_regression(latent, 1, {k: np.flatnonzero(group == k) for k in (0, 1)})
+    means = latent_regression(
+        Latent.of_draws(latent), 1, {k: np.flatnonzero(group == k) for k in (0, 1)}
+    )
     error = np.sqrt(sum(seen[group == k].var() / 2000 for k in (0, 1)))
     difference = means[1] - means[0]
     assert difference.mean() == pytest.approx(

@@ -59,7 +59,11 @@ def test_a_table_in_parts_gives_the_fit_of_the_whole(file, tmp_path):
     in_parts = az.from_netcdf(tmp_path / "fit.nc")
     assert len(ItemFit(in_parts).data.persons) == len(some.persons)
     ours, theirs = map(lp.person_table, (in_parts, whole))
-    pd.testing.assert_frame_equal(ours, theirs, atol=0.1, check_dtype=False)
+    estimates = ours.columns[ours.columns.str.match("ability|expected|theta")]
+    assert (ours[estimates] - theirs[estimates]).abs().mean().max() < 0.03
+    pd.testing.assert_frame_equal(
+        ours.drop(columns=estimates), theirs.drop(columns=estimates), check_dtype=False
+    )
     ours, theirs = (lp.item_table(idata)[["n", "mean"]] for idata in (in_parts, whole))
     pd.testing.assert_frame_equal(ours, theirs)
     ours, theirs = (lp.loo(idata, by="person") for idata in (in_parts, whole))

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
-from pytensor.graph import Apply, Op
+from pymc.logprob.basic import transformed_conditional_logp
+from pytensor.graph import Apply, Op, ancestors
 from pytensor.graph.op import OutputStorageType
 from pytensor.tensor import TensorVariable
 
@@ -114,3 +116,17 @@ def _log_density(
 @_support_point.register(Observed)
 def _start(op: Observed, variable: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
     return pt.as_tensor(op.likelihood.y)
+
+
+def log_densities(model: pm.Model, variables: Sequence[TensorVariable]) -> list[TensorVariable]:
+    """Give some variables' log densities, on the sampler's scale.
+
+    `Model.logp` would also build the graph of every observation, which takes gigabytes for a large
+    table.
+    """
+    needed = set(ancestors(variables))
+    return transformed_conditional_logp(
+        variables,
+        rvs_to_values={rv: x for rv, x in model.rvs_to_values.items() if rv in needed},
+        rvs_to_transforms={rv: x for rv, x in model.rvs_to_transforms.items() if rv in needed},
+    )

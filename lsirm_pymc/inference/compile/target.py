@@ -15,7 +15,6 @@ import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.initial_point import make_initial_point_fn
-from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.graph import ancestors, vectorize_graph
 from pytensor.tensor import TensorVariable
 
@@ -29,7 +28,7 @@ from lsirm_pymc.inference.compile.undeclared import (
     role_of_free,
     role_of_input,
 )
-from lsirm_pymc.internals.distributions import Observed
+from lsirm_pymc.internals.distributions import Observed, log_densities
 from lsirm_pymc.internals.native import NativeFunction, native_function
 from lsirm_pymc.kernel.fused.op import fused_log_likelihood
 from lsirm_pymc.kernel.plain import ItemLikelihood
@@ -283,18 +282,9 @@ class Target(ABC):
         return (op.likelihood.log_density(filled, inputs) * pytensor.shared(kept)).sum()
 
     def log_density_of(self, variables: Sequence[TensorVariable]) -> TensorVariable:
-        """Sum the potentials and the log densities of some variables, on the sampler's scale.
-
-        `Model.logp` would also build the graph of every observation, which takes gigabytes for a
-        large table.
-        """
+        """Sum the potentials and the log densities of some variables, on the sampler's scale."""
         model = self.model
-        needed = set(ancestors(variables))
-        terms = transformed_conditional_logp(
-            variables,
-            rvs_to_values={rv: x for rv, x in model.rvs_to_values.items() if rv in needed},
-            rvs_to_transforms={rv: x for rv, x in model.rvs_to_transforms.items() if rv in needed},
-        )
+        terms = log_densities(model, variables)
         terms += model.replace_rvs_by_values(model.potentials)
         return pt.add(0.0, *(pt.as_tensor(x, allow_xtensor_conversion=True).sum() for x in terms))
 

@@ -33,7 +33,7 @@ def _cross(a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ b / a.shape[-2]
 
 
-class _Latent(NamedTuple):
+class Latent(NamedTuple):
     """Persons' positions and then traits under one prior, about their overall mean.
 
     Attributes
@@ -52,7 +52,7 @@ class _Latent(NamedTuple):
     blur: Callable[[Array | slice], Array]
 
     @classmethod
-    def of_draws(cls, latent: Array) -> "_Latent":
+    def of_draws(cls, latent: Array) -> "Latent":
         """Read them from (draw, person, axis)."""
         latent = latent - latent.mean(axis=1, keepdims=True)
         means = latent.mean(axis=0)
@@ -64,7 +64,7 @@ class _Latent(NamedTuple):
         return cls(means, _cross(latent, latent), _cross(means, latent), blur)
 
     @classmethod
-    def of_moments(cls, means: Array, covariance: Array, draws: int) -> "_Latent":
+    def of_moments(cls, means: Array, covariance: Array, draws: int) -> "Latent":
         """Read them from each person's mean and covariance."""
         means = means - means.mean(axis=0)
         shared = np.tile(_cross(means, means), (draws, 1, 1))
@@ -75,7 +75,7 @@ class _Latent(NamedTuple):
         return cls(means, shared + blur(slice(None)), shared, blur)
 
 
-def latent_regression(latent: _Latent, ndim: int, members: Members) -> dict[Hashable, Array]:
+def latent_regression(latent: Latent, ndim: int, members: Members) -> dict[Hashable, Array]:
     """Draw each group's mean position.
 
     The prior shrinks a person's posterior mean m to R times their true place, plus noise, where R
@@ -107,15 +107,15 @@ def latent_regression(latent: _Latent, ndim: int, members: Members) -> dict[Hash
     return found
 
 
-def _drawn(fit: ItemFit, most: int) -> _Latent:
+def _drawn(fit: ItemFit, most: int) -> Latent:
     inputs = fit.joint(most, ("theta", "z")) | fit.trait_prior(most, "contrast_groups")
     theta = np.atleast_3d(inputs["theta"]).astype(float)
     if "theta_mean" in inputs:  # what a formula explains was not shrunk
         theta -= inputs["theta_mean"][..., None] * fit.design.structure.abilities
-    return _Latent.of_draws(np.dstack([inputs["z"], theta])[:, fit.placed_persons])
+    return Latent.of_draws(np.dstack([inputs["z"], theta])[:, fit.placed_persons])
 
 
-def _summarised(fit: ItemFit, draws: int) -> _Latent:
+def _summarised(fit: ItemFit, draws: int) -> Latent:
     summary = fit.summary_of_data()
     structure = fit.design.structure
     means = summary.mean.astype(float)
@@ -126,7 +126,7 @@ def _summarised(fit: ItemFit, draws: int) -> _Latent:
     order = np.roll(np.arange(means.shape[1]), structure.ndim)
     placed = fit.placed_persons
     covariance = summary.covariance[np.ix_(placed, order, order)]
-    return _Latent.of_moments(means[np.ix_(placed, order)], covariance, draws)
+    return Latent.of_moments(means[np.ix_(placed, order)], covariance, draws)
 
 
 def _from_the_fit(fit: ItemFit, members: Members) -> tuple[Array, dict[Hashable, Array]]:
