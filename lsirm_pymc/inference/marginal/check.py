@@ -25,7 +25,7 @@ class Check:
     def __init__(
         self, approximation: Approximation, table: Table, draws: Array, weigh: bool
     ) -> None:
-        self._weigh = weigh
+        self.weighs = weigh
         self._approximation = approximation
         self._model = approximation.model
         self._table = table
@@ -53,7 +53,7 @@ class Check:
         """Look at more draws, until there are so many."""
         while self.count < count and self._waiting:
             point = self.draws[self._waiting.pop()]
-            log_weight, missed = self._missed(point, self._weigh)
+            log_weight, missed = self._missed(point, self.weighs)
             self._log_weights.append(log_weight)
             precision = self._approximation.precision(point, self._sd)
             self._moves.append(np.linalg.solve(precision, self._model.pull(point, missed)))

@@ -37,6 +37,7 @@ _TYPICAL_ERROR = 0.25
 _WORST_ERROR = 0.8
 _PRECISE = 0.2  # the standard error of a shift
 
+_VERY_MANY = 200_000  # persons
 _MOST_EXPANSIONS = 4
 
 
@@ -130,15 +131,17 @@ def _is_too_rough(check: Check, target: ItemTarget) -> bool:
     return seems_so()
 
 
-def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
-    """Sample the mode of a foothold, and mend what the check finds."""
+def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> Drawn:
+    """Sample the mode of a foothold, and mend what the check finds, with weights if asked for."""
     model = foothold.approximation.model
     starts = np.tile(foothold.peak, (settings.chains, 1))
     for left in reversed(range(_MOST_EXPANSIONS)):
         approximation = foothold.approximation
         table = foothold.table
         run, chains = unchecked_run(approximation, starts, settings)
-        check = checked(approximation, table, run, settings, weigh=model.has_map)
+        # The nodes' bias does not fall with more persons, as the posterior SD does.
+        finer = table.finer() if model.has_map and table.n_persons > _VERY_MANY else table
+        check = checked(approximation, finer, run, settings, weigh)
         if _typical(check.shifts) < _LARGEST_SHIFT or not left or settings.out_of_time:
             break
         trust = min(1, _TRUSTED_SHIFT / _typical(check.shifts))
@@ -156,7 +159,7 @@ def about_peak(foothold: Foothold, settings: Settings) -> Drawn:
 
     if not settings.out_of_time:
         worst = _worst_error(check, model.target)
-        most = affordable(table.n_cells, 2.5e8, 5, 40)
+        most = affordable(table.n_cells, 2e8, 4, 40)
         check.extend_to(min(math.ceil((worst / _PRECISE) ** 2), most))
     return Drawn(
         _as_run(approximation, run.draws + check.move, run.stopped), approximation, table, check
@@ -181,15 +184,24 @@ def _surrogate_mass(approximation: Approximation, points: Array, settings: Setti
     return Estimate(value, math.hypot(error, math.sqrt(of_nodes), of_nodes / 8))
 
 
+def _usual_spread(approximation: Approximation) -> float:
+    """Give a generous SD of log importance weights, to stand in where none were measured."""
+    return math.sqrt(approximation.model.size) / 2
+
+
 def mass_of(drawn: Drawn, settings: Settings) -> Estimate:
     """Estimate the log of the posterior's mass about a peak."""
     mass = _surrogate_mass(drawn.approximation, drawn.check.draws, settings)
-    weight = drawn.check.log_weight
+    weight = (
+        drawn.check.log_weight
+        if drawn.check.weighs
+        else Estimate(0, _usual_spread(drawn.approximation))
+    )
     return Estimate(mass.value + weight.value, math.hypot(mass.error, weight.error))
 
 
 def rough_mass(foothold: Foothold, settings: Settings) -> Estimate:
     """Do the same without a check, for a model that is far behind another."""
     mass = _surrogate_mass(foothold.approximation, foothold.peak[None], settings)
-    unchecked = foothold.shortfall * foothold.rise + math.sqrt(len(foothold.peak)) / 4
+    unchecked = foothold.shortfall * foothold.rise + _usual_spread(foothold.approximation)
     return Estimate(mass.value, math.hypot(mass.error, unchecked))

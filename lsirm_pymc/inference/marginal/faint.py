@@ -123,7 +123,7 @@ class FaintMap:
         approximation = self._approximation
         run, _ = unchecked_run(approximation, starts, settings, limit)
         centre = self._model.side(approximation.anchor_of(starts[0]))
-        table = self._plain.table.placed(centre, multiple=2)
+        table = self._plain.table.placed(centre).finer()
         return Drawn(run, approximation, table, checked(approximation, table, run, settings))
 
     def sample(self, settings: Settings) -> Drawn:

@@ -36,6 +36,7 @@ from lsirm_pymc.results.record import Search
 
 _MOST_PARAMETERS = 1500
 _FAINT_STARTS = 4
+_FAR_AHEAD = 2000.0  # in log density, where importance weights would not matter to the verdict
 _CLEAR_FACTOR = 8.0  # the log Bayes factor from which the spike is negligible
 
 
@@ -132,8 +133,10 @@ class _Route:
         """Sample and weigh the peaks that count, and set them against any `plain` model."""
         settings = self._settings
         tops = self._on_all(found.footholds)
+        is_close = plain is not None and tops[0].height < plain.height + plain.rise + _FAR_AHEAD
         modes = [
-            about_peak(x, settings.with_share(1 / (len(tops) - k))) for k, x in enumerate(tops)
+            about_peak(top, settings.with_share(1 / (len(tops) - k)), is_close or len(tops) > 1)
+            for k, top in enumerate(tops)
         ]
         masses = [mass_of(mode, settings) for mode in modes]
         dropped = dropped_masses(masses, errors=0)

@@ -20,7 +20,8 @@ _INFORMING = 250  # variances then have an error of about 1%
 
 _MOST_AT_FIRST = 50_000  # persons, however rare some answers are
 _SCANNING = 4  # how many times as many nodes first look for a person, about the prior
-_PLACED = 0.25  # the share of effective nodes at which proposals are good enough
+_PLACED = 0.4  # the share of effective nodes at which proposals are good enough
+_WIDER = 1.5  # in variance; nodes that miss the tails of a person's place would bias gamma down
 
 
 class Expansion(NamedTuple):
@@ -43,7 +44,8 @@ def _placed(
     if before is None:
         prior = Proposals.prior(block.n_persons, side.size)
         before = block.improve(side, prior, _SCANNING * count, rng)[0]
-    return block.proposals(side, count, rng, before, _PLACED * count)
+    found = block.proposals(side, count, rng, before, _PLACED * count)
+    return Proposals(found.centre, found.covariance * (_WIDER if side.w.size else 1))
 
 
 def _expanded(
@@ -141,9 +143,9 @@ class Table:
     def _seeds(self) -> list[int]:
         return self.rng.integers(2**62, size=len(self.blocks)).tolist()
 
-    def placed(self, side: ItemSide, after: "Table | None" = None, multiple: int = 1) -> "Table":
+    def placed(self, side: ItemSide, after: "Table | None" = None) -> "Table":
         """Place the persons' nodes for these items, going on from those of an earlier table."""
-        nodes = multiple * nodes_for(side.size)
+        nodes = nodes_for(side.size)
         if side.size > 1:
             # Few answers tell little of a map, and the nodes' noise must stay well below that.
             nodes *= 2 ** sum(self.answers_each < few for few in (12, 24))
@@ -153,6 +155,10 @@ class Table:
             partial(_placed, side, nodes), self.blocks, before, self._seeds()
         )
         return replace(self, proposals=tuple(proposals), nodes=nodes)
+
+    def finer(self) -> "Table":
+        """Double the nodes."""
+        return replace(self, nodes=2 * self.nodes)
 
     def each[R](self, function: Callable[..., R], *columns: list[Held]) -> Iterable[R]:
         """Call a function with each block, its proposals, a seed, and its entry in the columns."""
