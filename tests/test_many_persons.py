@@ -401,13 +401,14 @@ def test_the_verdict_finds_a_faint_map_and_none_where_there_is_none(gamma, verdi
 
 @pytest.mark.long
 def test_a_skewed_trait_is_no_map():
-    theta = 2 - np.random.default_rng(0).gamma(2, 1, 20_000)
-    data = lp.simulate("irt2pl", n_persons=20_000, n_items=15, theta=theta, random_seed=1).data
-    found = lp.evidence(approximately(lp.lsirm2pl(data, gamma="spike_slab"), draws=150))
-    assert found.verdict != "needed"
-    fits = lp.analyse(data, ndim=2, draws=150, random_seed=1, progressbar=False, cores=1)
-    assert ItemFit(fits["lsirm2pl"]).form.trait_shape == "estimated"
-    assert lp.evidence(fits["lsirm2pl"]).verdict == "not needed"
+    theta = np.random.default_rng(0).gamma(2, 1, 20_000) - 2
+    data = lp.simulate("irt1pl", n_persons=20_000, n_items=15, theta=theta, random_seed=1).data
+    found = lp.evidence(approximately(lp.lsirm1pl(data, gamma="spike_slab"), draws=100))
+    assert found.verdict == "unclear" and 'trait_shape="estimated"' in found.reason
+    options = {"draws": 100, "random_seed": 1, "progressbar": False, "cores": 1}
+    idata = lp.analyse(data, model="lsirm1pl", ndim=2, **options)["lsirm1pl"]
+    assert ItemFit(idata).form.trait_shape == "estimated"
+    assert lp.evidence(idata).verdict == "not needed"
 
 
 @pytest.mark.long

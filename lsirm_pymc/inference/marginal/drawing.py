@@ -35,8 +35,10 @@ _TRUSTED_SHIFT = 1.3
 _TYPICAL_ERROR = 0.25
 # The same for the worst that count.
 _WORST_ERROR = 0.8
-_PRECISE = 0.2  # the standard error of a shift
+_PRECISE = 0.1  # the standard error of a shift
 
+_SMALL = 160_000  # cells, over which a pass is so cheap that a smaller error is worth mending
+_SHARE_IF_SMALL = 0.5
 _VERY_MANY = 200_000  # persons
 _MOST_EXPANSIONS = 4
 
@@ -121,10 +123,12 @@ def checked(
     return check
 
 
-def _is_too_rough(check: Check, target: ItemTarget) -> bool:
+def _is_too_rough(check: Check, target: ItemTarget, table: Table) -> bool:
+    share = _SHARE_IF_SMALL if table.n_cells <= _SMALL else 1.0
+
     def seems_so() -> bool:
-        is_typical = _typical(check.errors) > _TYPICAL_ERROR
-        return is_typical or _worst_error(check, target) > _WORST_ERROR
+        is_typical = _typical(check.errors) > share * _TYPICAL_ERROR
+        return is_typical or _worst_error(check, target) > share * _WORST_ERROR
 
     if seems_so():
         check.extend_to(12)  # a few draws can mislead
@@ -149,7 +153,7 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         foothold = climbed(Foothold(model, table, middle, foothold, fine=True), settings, True)
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
-    if not settings.out_of_time and _is_too_rough(check, model.target):
+    if not settings.out_of_time and _is_too_rough(check, model.target, table):
         settings.bar.set_description_str("Sampling the items on all persons")
         step = chains.steered(check.missed_at, _worst_error(check, model.target))
         for _ in range(_STEERED_WARM_UP):
