@@ -15,6 +15,7 @@ from scipy.special import log_expit, logsumexp
 import lsirm_pymc as lp
 from lsirm_pymc.core.geometry import expected_distance
 from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.marginal import drawing
 from lsirm_pymc.inference.marginal.climb import Foothold
 from lsirm_pymc.inference.marginal.dealing import deal
 from lsirm_pymc.inference.marginal.model import MarginalModel
@@ -335,6 +336,7 @@ def test_a_faint_map_gives_the_evidence_of_nuts():
 
 @pytest.mark.long
 def test_steered_chains_mend_a_surrogate_that_is_wrong(monkeypatch):
+    monkeypatch.setattr(drawing, "_SMALL", 0)
     data = lp.simulate("irt2pl", n_persons=3000, n_items=8, random_seed=1).data
     right = Posterior(approximately(lp.irt2pl(data)))
     informed = Surrogate.informed

@@ -73,7 +73,9 @@ class Drawn(NamedTuple):
         That number is the posterior variance of a person's log likelihood, summed over persons.
         """
         surrogate = self.approximation.surrogate
-        flats = self.approximation.model.flats(self.points[:: 1 + len(self.points) // 800])[1]
+        # Corrected draws lie where the surrogate is too low, so it is asked at its own.
+        points = self.points if surrogate.is_faint else self.check.draws
+        flats = self.approximation.model.flats(points[:: 1 + len(points) // 800])[1]
         features = surrogate.features(flats)
         features -= features.mean(axis=0)
         effective = (surrogate.informed(features) * features).sum(axis=1).mean()
