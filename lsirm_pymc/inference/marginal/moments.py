@@ -68,7 +68,8 @@ class Moments:
         of_penalty = np.zeros(self._distance.shape)  # which is gamma times the distance
         if self._pairs:
             of_covariance = np.zeros((count, n_items, n_items))
-            of_covariance[:, *_pairs(n_items)] = of_values[:, n_items:]
+            rows, columns = _pairs(n_items)
+            of_covariance[:, rows, columns] = of_values[:, n_items:]
             of_covariance = of_covariance + of_covariance.swapaxes(1, 2)
             first = self._left_out
             total.slopes[..., first:] += of_covariance @ sides.slopes[..., first:]
