@@ -118,13 +118,18 @@ def _unweighed(target: Target, settings: Settings) -> Sampled:
 
 def _on_marginal(target: Target, settings: Settings) -> Sampled | None:
     """Integrate the persons out, if the method and the model allow; refuse what needs that."""
-    why: str | None = "it is no item response model"
+    why: str | None
     if settings.method == "nuts":
         why = "NUTS samples every person; pass method='approximate'"
-    elif isinstance(target, ItemTarget) and (why := obstacle(target)) is None:
-        if (sampled := sample_on_marginal(target, settings)) is not None:
-            return sampled
-        why = "no approximation passed its check"
+    elif not isinstance(target, ItemTarget):
+        why = "it is no item response model"
+    else:
+        why = obstacle(target)
+        if why is None:
+            sampled = sample_on_marginal(target, settings)
+            if sampled is not None:
+                return sampled
+            why = "no approximation passed its check"
     data = target.blueprint.data
     if isinstance(data, Responses) and data.parts:
         raise ValueError(

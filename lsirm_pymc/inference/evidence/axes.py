@@ -4,7 +4,6 @@ An axis earns its place with a clear gain that is a large share of the map's. On
 gains go on for ever, so a small one counts only if the next axis brings none.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
@@ -106,7 +105,7 @@ def gains_by_axis(predicted: Callable[[int, Settings], Array], settings: Setting
     with threadpool_limits(1):
         before = predicted(FEWEST_AXES, settings)
         without = predicted(0, settings)
-        while not is_settled(gains) and time.monotonic() < settings.deadline:
+        while not is_settled(gains) and not settings.out_of_time:
             ndim = FEWEST_AXES + len(gains) + 1
             now = predicted(ndim, settings)
             gain, se = gain_of(now - before)

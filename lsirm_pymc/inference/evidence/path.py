@@ -4,7 +4,6 @@ The slope at gamma is the posterior mean of d log p(y, parameters | gamma) / d g
 to cross between spike and slab.
 """
 
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -111,7 +110,7 @@ def trace_curve(
             slope, error = np.transpose([point.slope() for point in points])
             grid = np.array([point.gamma for point in points])
             curve = Curve(grid, slope, error, target.form.priors)
-            enough = rough or time.monotonic() > settings.deadline
+            enough = rough or settings.out_of_time
             wanted = to_extend(curve)
             if not wanted and not enough:
                 wanted = _to_refine(curve)

@@ -129,8 +129,8 @@ def _is_too_rough(check: Check, target: ItemTarget, table: Table) -> bool:
     share = _SHARE_IF_SMALL if table.n_cells <= _SMALL else 1.0
 
     def seems_so() -> bool:
-        is_typical = _typical(check.errors) > share * _TYPICAL_ERROR
-        return is_typical or _worst_error(check, target) > share * _WORST_ERROR
+        most_are_off = _typical(check.errors) > share * _TYPICAL_ERROR
+        return most_are_off or _worst_error(check, target) > share * _WORST_ERROR
 
     if seems_so():
         check.extend_to(12)  # a few draws can mislead
@@ -152,7 +152,8 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
             break
         trust = min(1, _TRUSTED_SHIFT / _typical(check.shifts))
         middle = run.draws.mean(axis=(0, 1)) + trust * check.move
-        foothold = climbed(Foothold(model, table, middle, foothold, fine=True), settings, True)
+        foothold = Foothold(model, table, middle, foothold, fine=True)
+        foothold = climbed(foothold, settings, trusting=True)
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
     if not settings.out_of_time and _is_too_rough(check, model.target, table):
@@ -161,7 +162,8 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         for _ in range(_STEERED_WARM_UP):
             step()
         draws, stopped = chains.sample(step, _FIRST_STEERED, _MOST_STEERED, settings)
-        return Drawn(_as_run(approximation, draws, stopped), approximation, table, check, True)
+        run = _as_run(approximation, draws, stopped)
+        return Drawn(run, approximation, table, check, steered=True)
 
     if not settings.out_of_time:
         worst = _worst_error(check, model.target)

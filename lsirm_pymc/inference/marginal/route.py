@@ -173,7 +173,9 @@ class _Route:
         self._settings.bar.set_description_str("Placing the persons")
         first = next(iter(drawn.values()))
         if "spike" in drawn:
-            both = np.average([side.prediction() for side in drawn.values()], 0, weights)
+            both = np.average(
+                [side.prediction() for side in drawn.values()], axis=0, weights=weights
+            )
             persons = [self._summary(first, both)]
         else:
             persons = [self._summary(mode, mode.prediction()) for mode in drawn.values()]

@@ -1,6 +1,5 @@
 """The search for modes, which goes on until new ones stop turning up."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -187,13 +186,13 @@ def search(explorer: Explorer, settings: Settings, brief: bool = False) -> Findi
     def is_complete() -> bool:
         return quiet >= state.patience()
 
-    while not is_complete() and starts < most and time.monotonic() < settings.deadline:
+    while not is_complete() and starts < most and not settings.out_of_time:
         near = 0 if starts < _FRESH_FIRST else _BATCH // 2
         plans = state.fresh(state.at_random(_BATCH - near)) + state.rearranged(near)
         quiet = 0 if state.carry_out(plans) else quiet + _BATCH
         starts += _BATCH
     complete = is_complete()
-    while time.monotonic() < settings.deadline and (plans := state.continued()):
+    while not settings.out_of_time and (plans := state.continued()):
         state.carry_out(plans)
         state.join_alike()
     return Findings([basin.candidate() for basin in state.contenders()], starts, complete)
