@@ -51,9 +51,7 @@ def test_a_table_in_parts_gives_the_fit_of_the_whole(file, tmp_path):
     assert 2300 < len(some.persons) < 2700 and "9,000" in repr(some)
     in_parts, whole = (quick(lp.irt2pl(x, formula="group"), **OPTIONS) for x in (some, read(file)))
     for name in ("alpha", "threshold", "effect"):
-        # Beside its rare answer, the first item's three thresholds are corrected only roughly.
-        first = 3 if name == "threshold" else 0
-        ours, theirs = (Posterior(idata)[name][:, first:] for idata in (in_parts, whole))
+        ours, theirs = (Posterior(idata)[name] for idata in (in_parts, whole))
         assert np.abs((ours.mean(axis=0) - theirs.mean(axis=0)) / theirs.std(axis=0)).max() < 0.6
         np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.3)
 

@@ -267,6 +267,14 @@ def _store(
     return context.get_dummy_value()
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def zero_rows(rows: int, like: np.ndarray) -> np.ndarray:
+    """Allocate rows of lanes that each begin on a cache line."""
+    buffer = np.zeros((rows + 1) * WIDTH, like.dtype)
+    skip = (-np.int64(buffer.ctypes.data) % 64) // buffer.itemsize
+    return buffer[skip : skip + rows * WIDTH]
+
+
 @inlined
 def add_to(array: np.ndarray | None, row: int | np.integer, value: Lanes) -> None:
     """Add `value` to one row. Without an array, the compiler drops the work behind `value`."""

@@ -15,6 +15,10 @@ from lsirm_pymc.inference.marginal.approximation import Approximation
 from lsirm_pymc.inference.marginal.table import Table
 from lsirm_pymc.results.record import Estimate
 
+_NUDGE = 1e-4
+_REFINEMENTS = 3
+_FAINT_SLOPE = 0.3  # below which a parameter's bearing on the item side is not worth refining
+
 
 class Check:
     """The findings on some `draws`, one to a row, with importance weights if it is to `weigh`.
@@ -33,6 +37,7 @@ class Check:
         self._waiting = table.rng.permutation(len(draws)).tolist()
         self._sd = draws.std(axis=0) + 1e-12
         self._moves: list[Array] = []
+        self._steps: list[Array] = []  # what the moves do to the flat item side
         self._log_weights: list[float] = []
 
     def _missed(self, point: Array, weigh: bool) -> tuple[float, Array]:
@@ -56,7 +61,10 @@ class Check:
             log_weight, missed = self._missed(point, self.weighs)
             self._log_weights.append(log_weight)
             precision = self._approximation.precision(point, self._sd)
-            self._moves.append(np.linalg.solve(precision, self._model.pull(point, missed)))
+            move = np.linalg.solve(precision, self._model.pull(point, missed))
+            _, (before, after) = self._model.flats(np.array([point, point + _NUDGE * move]))
+            self._moves.append(move)
+            self._steps.append((after - before) / _NUDGE)
 
     @property
     def count(self) -> int:
@@ -67,6 +75,28 @@ class Check:
     def move(self) -> Array:
         """The correction of every draw."""
         return np.mean(self._moves, axis=0)
+
+    def corrected(self) -> Array:
+        """Move the draws, such that the item side of each takes the same step.
+
+        The same `move` for all would not do that where the item side bends. A vague gap to a rare
+        category would then displace the item's other thresholds, which are precise.
+        """
+        model = self._model
+        size = model.size
+        _, nudged = model.flats(self.draws.mean(axis=0) + _NUDGE * np.eye(size + 1, size))
+        left, slopes, right = np.linalg.svd((nudged[:-1] - nudged[-1]) / _NUDGE, False)
+        inverse = (right.T * (slopes > _FAINT_SLOPE) / np.maximum(slopes, _FAINT_SLOPE)) @ left.T
+
+        wanted = model.flats(self.draws)[1] + np.mean(self._steps, axis=0)
+        points = self.draws + self.move
+        left_over = (wanted - model.flats(points)[1]) @ inverse
+        for _ in range(_REFINEMENTS):
+            then = (wanted - model.flats(points + left_over)[1]) @ inverse
+            nearer = np.linalg.norm(then, axis=1) < np.linalg.norm(left_over, axis=1)
+            points[nearer] += left_over[nearer]
+            left_over[nearer] = then[nearer]
+        return points
 
     @property
     def shifts(self) -> Array:

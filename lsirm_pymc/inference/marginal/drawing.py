@@ -169,9 +169,8 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         worst = _worst_error(check, model.target)
         most = affordable(table.n_cells, 2e8, 4, 40)
         check.extend_to(min(math.ceil((worst / _PRECISE) ** 2), most))
-    return Drawn(
-        _as_run(approximation, run.draws + check.move, run.stopped), approximation, table, check
-    )
+    run = _as_run(approximation, check.corrected().reshape(run.draws.shape), run.stopped)
+    return Drawn(run, approximation, table, check)
 
 
 def _surrogate_mass(approximation: Approximation, points: Array, settings: Settings) -> Estimate:

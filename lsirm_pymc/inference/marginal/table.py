@@ -19,7 +19,7 @@ FEWEST_PERSONS = 30
 _INFORMING = 250  # variances then have an error of about 1%
 
 _MOST_AT_FIRST = 50_000  # persons, however rare some answers are
-_SCANNING = 4  # how many times as many nodes first look for a person, about the prior
+_SCANNING = 2  # how many times as many nodes first look for a person, about the prior
 _PLACED = 0.4  # the share of effective nodes at which proposals are good enough
 _WIDER = 1.5  # in variance; nodes that miss the tails of a person's place would bias gamma down
 

@@ -25,20 +25,13 @@ from lsirm_pymc.internals.lanes import (
     sqrt,
     store,
     without_reference_counts,
+    zero_rows,
 )
 from lsirm_pymc.kernel.cells import CELLS
 from lsirm_pymc.kernel.fused.tiles import LONGEST_RUN
 
 _compiled = njit(error_model="numpy")
 _LOG_2 = math.log(2)
-
-
-@_compiled
-def _zero_rows(rows: int, like: Array) -> Array:
-    """Allocate rows of lanes that each begin on a cache line."""
-    buffer = np.zeros((rows + 1) * WIDTH, like.dtype)
-    skip = (-np.int64(buffer.ctypes.data) % 64) // buffer.itemsize
-    return buffer[skip : skip + rows * WIDTH]
 
 
 @_compiled
@@ -210,8 +203,8 @@ def kernel(variant: Variant) -> Callable[..., tuple[Array, ...]]:
         if len(beta) != n_items or len(auxiliary) != len(counts):
             raise ValueError("the parameters do not have the size of the data")
         blocks = (places + WIDTH - 1) // WIDTH
-        persons = _zero_rows(blocks * columns, y)
-        d_persons = _zero_rows(blocks * columns, y)
+        persons = zero_rows(blocks * columns, y)
+        d_persons = zero_rows(blocks * columns, y)
         for place in range(places):
             j = np.uint64(order[place])
             at = place // WIDTH * columns * WIDTH + place % WIDTH
@@ -228,8 +221,8 @@ def kernel(variant: Variant) -> Callable[..., tuple[Array, ...]]:
                 items[i * (columns + 1) + k] = v[i, k]
             for k in range(ndim):
                 items[i * (columns + 1) + features + k] = w[i, k]
-        d_items = _zero_rows(len(items), y)
-        d_auxiliary_lanes = _zero_rows(len(auxiliary), y)
+        d_items = zero_rows(len(items), y)
+        d_auxiliary_lanes = zero_rows(len(auxiliary), y)
         shifts = _like(shift, y)
         by_place = np.zeros(blocks * WIDTH if by_person else 0)
 
@@ -246,10 +239,10 @@ def kernel(variant: Variant) -> Callable[..., tuple[Array, ...]]:
             d_persons,
             d_items,
             d_auxiliary_lanes,
-            _zero_rows(2, y),
-            _zero_rows(LONGEST_RUN, y),
-            _zero_rows(LONGEST_RUN, y),
-            _zero_rows(LONGEST_RUN, y),
+            zero_rows(2, y),
+            zero_rows(LONGEST_RUN, y),
+            zero_rows(LONGEST_RUN, y),
+            zero_rows(LONGEST_RUN, y),
             shifts,
             by_place,
         )

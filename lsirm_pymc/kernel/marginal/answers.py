@@ -1,5 +1,6 @@
 """Some persons' answers to the items of one family, and their log likelihood at nodes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.families.base import Auxiliary, Family, Part
-from lsirm_pymc.internals.lanes import WIDTH
+from lsirm_pymc.internals.lanes import WIDTH, zero_rows
 from lsirm_pymc.kernel.cells import cell_key
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.at_nodes import Cells, Parameters, item_terms, sweep
@@ -44,7 +45,7 @@ class Batch(NamedTuple):
         """
         rows = len(weights) if by_person else 1
         shapes = [self.given.offset.shape] + [(rows, *part.shape) for part in self.given[1:]]
-        by_lane = Parameters(*(np.zeros((*shape, WIDTH), "float32") for shape in shapes))
+        by_lane = Parameters(*(zero_rows(math.prod(s), x).reshape(*s, WIDTH) for s in shapes))
         self._sweep(x, weights, by_lane, by_person, residuals)
         ones = np.ones(WIDTH, "float32")
         return Parameters(*((s.reshape(-1, WIDTH) @ ones).reshape(s.shape[:-1]) for s in by_lane))
@@ -62,7 +63,7 @@ class Batch(NamedTuple):
         residuals: Array | None,
     ) -> None:
         shape = x.shape[1], self.given.slopes.shape[1], self.given.w.shape[1]
-        scratch = np.zeros((1 + len(self.given.auxiliary)) * WIDTH, "float32")
+        scratch = zero_rows(1 + len(self.given.auxiliary), x)
         run = sweep(cell_key(self.family), *shape, sums is not None)
         run(x, by_node, self.cells, self.given, sums, by_person, residuals, scratch)
 

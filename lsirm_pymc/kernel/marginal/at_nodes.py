@@ -155,8 +155,10 @@ def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callab
                     for k in range(ndim):
                         apart = load(x, row + (first_axis + k) * blocks) - given.w[i, k]
                         add_to(sums.w, item * ndim + k, along_distance * apart)
-                    add_to(sums.gamma, owner, -slope * distance)
-                if not gradient:
+                    total -= slope * distance
+                if gradient:
+                    add_to(sums.gamma, owner, total)
+                else:
                     add_to(by_node, j * blocks + block, total - log(product))
         return version  # part of Numba's cache key, which otherwise ignores the families' source
 
