@@ -32,9 +32,10 @@ def parameters(idata: Any) -> dict[str, np.ndarray]:
 
 
 def against_nuts(name: str) -> dict[str, Any]:
-    """Fit the 1PL to a real table by both methods."""
+    """Fit the 1PL to a real table by both methods. NUTS runs thrice, so that its own error is small."""
     model = lp.lsirm1pl({"TDRI": tdri_complete, "BFPT": bfpt}[name]())
-    exact, slow = timed(lambda: parameters(quiet_fit(model, 1)))
+    runs, slow = timed(lambda: [parameters(quiet_fit(model, seed)) for seed in (1, 2, 3)])
+    exact = {x: np.concatenate([run[x] for run in runs]) for x in runs[0]}
     ours, quick = timed(lambda: parameters(quiet_fit(model, 1, method="approximate")))
     shifts, ratios = (
         np.hstack([compare(ours[x], exact[x]) / exact[x].std(axis=0) for x in exact])
@@ -42,7 +43,7 @@ def against_nuts(name: str) -> dict[str, Any]:
     )
     return {
         "table": name,
-        "times as quick": slow / quick,
+        "times as quick": slow / len(runs) / quick,
         "RMS shift": np.sqrt(np.mean(shifts**2)),
         "largest shift": np.abs(shifts).max(),
         "lowest SD ratio": ratios.min(),
@@ -63,6 +64,8 @@ def against_truth(simulated: Any, idata: Any) -> dict[str, float]:
         lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
         found[f"covers {name}"] = float(np.mean((lower <= truth[name]) & (truth[name] <= upper)))
         found[f"error of {name}"] = float(np.sqrt(np.mean((draws.mean(0) - truth[name]) ** 2)))
+        if name == "gamma":
+            found["bias of gamma, in SDs"] = float((draws.mean() - truth[name]) / draws.std())
     return found
 
 

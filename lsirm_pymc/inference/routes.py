@@ -28,7 +28,6 @@ from lsirm_pymc.inference.sampled import Sampled
 from lsirm_pymc.results.record import Search
 from lsirm_pymc.results.run import Run
 
-_NEGLIGIBLE_SPIKE = 1e-4  # posterior mass that would not earn one draw
 _SEARCH_SHARE = 0.3  # of the time, if that is limited
 _MODE_SAMPLERS = {"nuts": sample_modes, "approximate": approximate_modes}
 _CLEAR = 4.0  # SDs of log gamma between a clear map and the spike
@@ -65,15 +64,11 @@ def _weighed(findings: Findings, modes: Modes, alone: str) -> Sampled:
     )
 
 
-def _spike_is_negligible(curve: Curve, cut: float) -> bool:
-    return curve.weight_above(cut) > 1 - _NEGLIGIBLE_SPIKE
-
-
 def _with_spike(
     slab: Sampled, curve: Curve, cut: float, target: Target, settings: Settings
 ) -> Sampled:
     """Sample the spike side too, unless it is negligible."""
-    if _spike_is_negligible(curve, cut):
+    if curve.is_negligible_below(cut):
         runs = {"posterior" if name == "slab" else name: run for name, run in slab.runs.items()}
         return replace(slab, runs=runs, curve=curve)
     below = Limit(target.slices["gamma"].start, BELOW, cut)
@@ -98,7 +93,7 @@ def _spike_and_slab(target: ItemTarget, settings: Settings) -> Sampled:
     cut = max(min(curve.cut(), log_gamma.mean() - _CLEAR * log_gamma.std()), slab_side.value)
     limit = replace(slab_side, value=cut)
     candidates = [x for x in findings.candidates if limit.allows(x.points).mean() > 0.5]
-    share = 1.0 if _spike_is_negligible(curve, cut) else 0.5
+    share = 1.0 if curve.is_negligible_below(cut) else 0.5
     modes = _MODE_SAMPLERS[settings.method](explorer, candidates, limit, settings.with_share(share))
     if clear:
         curve = levelled(curve, cut, modes, target, settings)
@@ -111,7 +106,7 @@ def _unweighed(target: Target, settings: Settings) -> Sampled:
         return Sampled({"posterior": _one_run(target, settings, None, fitness_of(target))})
     curve = trace_curve(target, settings)
     limit = Limit(target.slices["gamma"].start, ABOVE, curve.cut())
-    share = 1.0 if _spike_is_negligible(curve, limit.value) else 0.5
+    share = 1.0 if curve.is_negligible_below(limit.value) else 0.5
     slab = _one_run(target, settings.with_share(share), limit, fitness_of(target))
     return _with_spike(Sampled({"slab": slab}), curve, limit.value, target, settings)
 

@@ -4,16 +4,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families import family_named
+from lsirm_pymc.memory import give_back_freed
 from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
 from lsirm_pymc.models.irt.options import FamilyChoice, item_families
 from lsirm_pymc.models.registry import item_model
 from lsirm_pymc.plots.maps import plot_map
 from lsirm_pymc.reports.page import clusters_if_any, render
+from lsirm_pymc.reports.spreadsheets import write_table
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps.clusters import Clusters
 from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
@@ -21,21 +22,6 @@ from lsirm_pymc.workflows.checkpoints import remove_checkpoints, save_fit
 from lsirm_pymc.workflows.replacing import UNFINISHED, replace_all
 
 FILES = ("fit.nc", "items.csv", "persons.csv", "thresholds.csv", "map.png", "report.html")
-
-
-def _as_text(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value
-
-
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write a table as CSV that Excel opens with its text intact."""
-    table = table.reset_index(allow_duplicates=True).rename(columns=_as_text)
-    for k, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(k, table.iloc[:, k].astype(object).map(_as_text))
-    table.to_csv(path, index=False, encoding="utf-8-sig", float_format="%.10g")
 
 
 def files_of(data: Responses, model: str | None, family: FamilyChoice) -> list[str]:
@@ -59,7 +45,9 @@ def _write_all(idata: xr.DataTree, folder: Path) -> None:
         with_clusters = items.rename(columns={"cluster": "cluster_info"}).join(labels)
         color = labels if labels.max() > 1 else None
     write_table(with_clusters, folder / "items.csv")
+    give_back_freed()
     write_table(person_table(idata), folder / "persons.csv")
+    give_back_freed()
     if len(fit.design.cut_item):
         write_table(threshold_table(idata), folder / "thresholds.csv")
     if fit.has_map:

@@ -24,11 +24,11 @@ from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
 from lsirm_pymc.models.irt.options import check_gamma, check_ndim
 from lsirm_pymc.models.registry import WithExtensions, item_model
 from lsirm_pymc.plots.panel import PER_PAGE, plot_panel
+from lsirm_pymc.reports.spreadsheets import write_table
 from lsirm_pymc.reports.writing import write_whole
 from lsirm_pymc.workers import Scheduler, as_finished
 from lsirm_pymc.workflows.analyse import analyse
 from lsirm_pymc.workflows.checkpoints import as_key
-from lsirm_pymc.workflows.folder import write_table
 from lsirm_pymc.workflows.replacing import prepare, replace_all
 from lsirm_pymc.workflows.survey_row import COLUMNS, Options, TableResult, survey_table
 

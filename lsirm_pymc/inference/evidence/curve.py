@@ -15,6 +15,7 @@ from lsirm_pymc.core.priors import Priors
 NEEDED = np.log(10)
 NOT_NEEDED = np.log(1 / 3)
 _REPLICATES = 200
+_NEGLIGIBLE = 1e-4  # posterior mass that would not earn one draw
 
 
 def log_prior(priors: Priors, log_gamma: Array | float) -> Array:
@@ -197,3 +198,7 @@ class Curve:
     def weight_above(self, log_gamma: float) -> float:
         """Give the posterior probability that log gamma lies above a value."""
         return float(np.exp(logsumexp(self.log_posterior[self.log_gamma >= log_gamma])))
+
+    def is_negligible_below(self, log_gamma: float) -> bool:
+        """Tell whether the posterior below a value is not worth sampling."""
+        return self.weight_above(log_gamma) > 1 - _NEGLIGIBLE

@@ -11,6 +11,7 @@ from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.inference.evidence.curve import log_prior, verdicts_near
 
 _SHOWN = 4.0  # SDs on either side
+_MEAN_ERROR = 0.1  # in SDs, at the fewest effective draws with which a fit has converged
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Peak:
     def inclusion(self) -> tuple[float, float]:
         """The posterior probability of the slab, and its error."""
         points, weights = np.polynomial.hermite_e.hermegauss(20)
-        spike, slab = log_prior(self.priors, self.mean + self.sd * points)
-        return float(np.average(expit(slab - spike), weights=weights)), 0.0
+        means = self.mean + np.array([[0.0], [_MEAN_ERROR * self.sd]])
+        spike, slab = log_prior(self.priors, means + self.sd * points)
+        here, beside = np.average(expit(slab - spike), axis=1, weights=weights)
+        return float(here), float(abs(beside - here))
 
     @property
     def log_bayes_factor(self) -> tuple[float, float]:

@@ -34,7 +34,7 @@ class Check:
         self._model = approximation.model
         self._table = table
         self.draws = draws
-        self._waiting = table.rng.permutation(len(draws)).tolist()
+        self._order = table.rng.permutation(len(draws))
         self._sd = draws.std(axis=0) + 1e-12
         self._moves: list[Array] = []
         self._steps: list[Array] = []  # what the moves do to the flat item side
@@ -56,8 +56,7 @@ class Check:
 
     def extend_to(self, count: int) -> None:
         """Look at more draws, until there are so many."""
-        while self.count < count and self._waiting:
-            point = self.draws[self._waiting.pop()]
+        for point in self.draws[self._order[self.count : count]]:
             log_weight, missed = self._missed(point, self.weighs)
             self._log_weights.append(log_weight)
             precision = self._approximation.precision(point, self._sd)
@@ -73,10 +72,26 @@ class Check:
 
     @property
     def move(self) -> Array:
-        """The correction of every draw."""
-        return np.mean(self._moves, axis=0)
+        """The correction that all draws share. A faint map turns freely, so its items have none."""
+        move = np.mean(self._moves, axis=0)
+        if self._approximation.surrogate.is_faint:
+            self._model.target.view(move, "w")[:] = 0
+        return move
 
     def corrected(self) -> Array:
+        """Give the draws with their correction."""
+        is_faint = self._approximation.surrogate.is_faint
+        return self._stretched() if is_faint else self._in_step()
+
+    def _stretched(self) -> Array:
+        """Move the draws, and widen or narrow their maps as the moves do on average."""
+        view = self._model.target.view
+        w = view(self.draws[self._order[: self.count]], "w")
+        points = self.draws + self.move
+        view(points, "w")[:] *= 1 + np.sum(w * view(np.array(self._moves), "w")) / np.sum(w**2)
+        return points
+
+    def _in_step(self) -> Array:
         """Move the draws, such that the item side of each takes the same step.
 
         The same `move` for all would not do that where the item side bends. A vague gap to a rare
@@ -106,7 +121,8 @@ class Check:
     @property
     def errors(self) -> Array:
         """The root mean square of what is left of the moves, likewise."""
-        return np.std(self._moves, axis=0, ddof=1) / self._sd
+        left = np.array(self._moves) - self.move
+        return np.sqrt((left**2).sum(axis=0) / (self.count - 1)) / self._sd
 
     @property
     def spread(self) -> float:

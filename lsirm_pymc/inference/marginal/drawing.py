@@ -35,7 +35,8 @@ _TRUSTED_SHIFT = 1.3
 _TYPICAL_ERROR = 0.25
 # The same for the worst that count.
 _WORST_ERROR = 0.8
-_PRECISE = 0.1  # the standard error of a shift
+_PRECISE = 0.1  # the standard error of a shift, where passes over the table are cheap
+_ROUGH = 0.25  # and at any cost
 
 _SMALL = 160_000  # cells, over which a pass is so cheap that a smaller error is worth mending
 _SHARE_IF_SMALL = 0.5
@@ -61,10 +62,6 @@ class Drawn(NamedTuple):
     def accuracy(self) -> Accuracy:
         """What the check found."""
         check = self.check
-        if self.approximation.surrogate.is_faint:  # its maps turn freely, so no one move suits all
-            return Accuracy(
-                check.count, 0.0, math.hypot(_typical(check.shifts), _typical(check.errors)), False
-            )
         return Accuracy(check.count, _typical(check.shifts), _typical(check.errors), self.steered)
 
     def prediction(self) -> Array:
@@ -74,7 +71,7 @@ class Drawn(NamedTuple):
         """
         surrogate = self.approximation.surrogate
         # Corrected draws lie where the surrogate is too low, so it is asked at its own.
-        points = self.points if surrogate.is_faint else self.check.draws
+        points = self.check.draws
         flats = self.approximation.model.flats(points[:: 1 + len(points) // 800])[1]
         features = surrogate.features(flats)
         features -= features.mean(axis=0)
@@ -83,7 +80,7 @@ class Drawn(NamedTuple):
 
 
 def _typical(values: Array) -> float:
-    return float(np.median(np.abs(values)))
+    return float(np.median(np.abs(values[values != 0])))
 
 
 def _worst_error(check: Check, target: ItemTarget) -> float:
@@ -121,7 +118,7 @@ def checked(
     """Check a run at as many draws as its table's size allows."""
     settings.bar.set_description_str("Checking the approximation")
     check = Check(approximation, table, np.concatenate(run.draws), weigh)
-    check.extend_to(affordable(table.n_cells, 3e7, 3, 8))
+    check.extend_to(affordable(table.n_cells, 3e7, 3 if weigh else 2, 8))
     return check
 
 
@@ -167,10 +164,15 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
 
     if not settings.out_of_time:
         worst = _worst_error(check, model.target)
-        most = affordable(table.n_cells, 2e8, 4, 40)
-        check.extend_to(min(math.ceil((worst / _PRECISE) ** 2), most))
-    run = _as_run(approximation, check.corrected().reshape(run.draws.shape), run.stopped)
-    return Drawn(run, approximation, table, check)
+        wanted, needed = (math.ceil((worst / error) ** 2) for error in (_PRECISE, _ROUGH))
+        check.extend_to(max(min(wanted, affordable(table.n_cells, 1e8, 2, 40)), needed))
+    return corrected(Drawn(run, approximation, table, check))
+
+
+def corrected(drawn: Drawn) -> Drawn:
+    """Move a run's draws as its check tells."""
+    draws = drawn.check.corrected().reshape(drawn.run.draws.shape)
+    return drawn._replace(run=_as_run(drawn.approximation, draws, drawn.run.stopped))
 
 
 def _surrogate_mass(approximation: Approximation, points: Array, settings: Settings) -> Estimate:

@@ -5,6 +5,7 @@ gamma at once.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -15,10 +16,11 @@ from lsirm_pymc.inference.evidence.path import to_extend
 from lsirm_pymc.inference.marginal.approximation import Approximation
 from lsirm_pymc.inference.marginal.chains import Chains
 from lsirm_pymc.inference.marginal.climb import Foothold
-from lsirm_pymc.inference.marginal.drawing import Drawn, checked, unchecked_run
+from lsirm_pymc.inference.marginal.drawing import Drawn, checked, corrected, unchecked_run
 from lsirm_pymc.inference.marginal.model import MarginalModel
 from lsirm_pymc.inference.marginal.relatives import carried_over
 from lsirm_pymc.inference.marginal.surrogate import Surrogate
+from lsirm_pymc.inference.marginal.table import Table
 from lsirm_pymc.inference.mcmc.coordinates import ABOVE, BELOW, FIXED, Limit
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.results.intervals import affordable
@@ -31,7 +33,6 @@ _PATH_CHAINS = 4
 _PATH_TUNE = 20
 _PATH_DRAWS = 40  # of each chain
 _MOST_CHECKED = 64
-_NEGLIGIBLE_SPIKE = 1e-4
 
 
 def _raised(curve: Curve, gamma: float, rise: Estimate) -> Curve:
@@ -119,16 +120,23 @@ class FaintMap:
             if not wanted or len(rows) == _MOST_POINTS:
                 return curve, np.array(ends)
 
-    def _drawn(self, starts: Array, limit: Limit | None, settings: Settings) -> Drawn:
+    @cached_property
+    def _table(self) -> Table:
+        """The persons, with their nodes in place for any faint map."""
+        anchor = self._approximation.anchor_of(self._start(self._unit))
+        return self._plain.table.placed(self._model.side(anchor)).finer()
+
+    def _drawn(
+        self, starts: Array, limit: Limit | None, settings: Settings, weigh: bool = False
+    ) -> Drawn:
         approximation = self._approximation
         run, _ = unchecked_run(approximation, starts, settings, limit)
-        centre = self._model.side(approximation.anchor_of(starts[0]))
-        table = self._plain.table.placed(centre).finer()
-        return Drawn(run, approximation, table, checked(approximation, table, run, settings))
+        check = checked(approximation, self._table, run, settings, weigh)
+        return Drawn(run, approximation, self._table, check)
 
     def sample(self, settings: Settings) -> Drawn:
         """Sample under a prior of gamma that has one peak."""
-        return self._drawn(self._starts(self._unit / 2, settings.chains), None, settings)
+        return corrected(self._drawn(self._starts(self._unit / 2, settings.chains), None, settings))
 
     def spike_and_slab(self, settings: Settings) -> tuple[Curve, dict[str, Drawn]]:
         """Give the evidence, and the draws of the slab and of any spike that counts."""
@@ -139,7 +147,8 @@ class FaintMap:
         nearest = ends[np.abs(curve.gamma - np.exp(best)).argmin()]
         starts = np.resize(nearest, (settings.chains, self._model.size))
         starts[:, self._index] = best
-        slab = self._drawn(starts, Limit(self._index, ABOVE, cut), settings.with_share(0.6))
+        above = Limit(self._index, ABOVE, cut)
+        slab = self._drawn(starts, above, settings.with_share(0.6), weigh=True)
 
         traced = curve
         typical = float(np.exp(slab.points[:, self._index].mean()))
@@ -151,10 +160,9 @@ class FaintMap:
             if settled or slab.check.count >= most or settings.out_of_time:
                 break
             slab.check.extend_to(min(2 * slab.check.count, most))
-        if curve.weight_above(cut) > 1 - _NEGLIGIBLE_SPIKE:
+        slab = corrected(slab)
+        if curve.is_negligible_below(cut):
             return curve, {"posterior": slab}
         starts = self._starts(np.exp(cut - 1), settings.chains)
-        run, _ = unchecked_run(
-            self._approximation, starts, settings, Limit(self._index, BELOW, cut)
-        )
-        return curve, {"slab": slab, "spike": slab._replace(run=run)}
+        spike = self._drawn(starts, Limit(self._index, BELOW, cut), settings)
+        return curve, {"slab": slab, "spike": corrected(spike)}

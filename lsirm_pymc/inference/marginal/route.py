@@ -36,6 +36,10 @@ from lsirm_pymc.results.record import Search
 
 _MOST_PARAMETERS = 1500
 _FAINT_STARTS = 4
+# Gains in log likelihood, in units of a clear map's.
+_SHOWS_IN_SEARCH = 2.2  # on the few persons who are searched, at which a map is surely found there
+_CLIMBABLE = 12.0  # on the persons from whom a weak map is first climbed
+_NEARLY_BEST = 0.9  # the share of the best gain for which a peak is followed
 _FAR_AHEAD = 2000.0  # in log density, where importance weights would not matter to the verdict
 _CLEAR_FACTOR = 8.0  # the log Bayes factor from which the spike is negligible
 
@@ -96,7 +100,7 @@ class _Route:
         if may_be_faint:
             ((gain, _),) = FaintMap(self._model, plain, settings.rng).peaks(1)
             share = starts.searched_persons(self._table) / plain.table.n_persons
-            if gain * min(share, 1) < 2.2 * self._clear:
+            if gain * min(share, 1) < _SHOWS_IN_SEARCH * self._clear:
                 return self._weak_map(self._on_all([plain])[0])
         source = plain.approximation.model.target
         rest = carried_over(plain.peak, source, target, self._model.origin)
@@ -113,8 +117,8 @@ class _Route:
         peaks = faint.peaks(_FAINT_STARTS)
         best = peaks[0][0]
         if best > self._clear:
-            some = table.first(max(table.n_persons * 12 * self._clear / best, table.n_persons / 5))
-            points = [point for gain, point in peaks if gain > 0.9 * best]
+            some = table.first(max(_CLIMBABLE * self._clear / best, 1 / 5) * table.n_persons)
+            points = [point for gain, point in peaks if gain > _NEARLY_BEST * best]
             points += starts.given_starts(self._model, points[0], settings)
             footholds = [from_afar(self._model, some, point, settings) for point in points]
             if sampled := self._clear_map(starts.Found(footholds, _FAINT_STARTS, True), plain):
@@ -146,9 +150,9 @@ class _Route:
         peak = None
         if self._target.spike_slab and plain:
             without = rough_mass(plain, settings)
-            log_gamma = self._target.view(modes[0].points, "gamma")
             level = float(logsumexp(values)) - without.value
             error = math.hypot(masses[0].error, without.error)
+            log_gamma = self._target.view(modes[0].points, "gamma")
             peak = Peak(log_gamma.mean(), log_gamma.std(), level, error, self._target.form.priors)
             if level < _CLEAR_FACTOR:
                 return None
