@@ -18,7 +18,7 @@ from lsirm_pymc.inference.mcmc.settings import Settings
 _GROWTH = 5  # of the number of persons, from stage to stage
 _LEAST_SHORTFALL = 0.02
 _SETTLED = 0.15  # the rise for each parameter that is left at a peak
-_SHORT_STEP = 0.25  # of any parameter, for a step to be trusted
+SHORT_STEP = 0.25  # of any parameter, for a step to be trusted
 _MOST_STEPS = 40  # of a stage
 _BEHIND = 15.0  # in log density, where a peak no longer counts
 
@@ -64,8 +64,8 @@ class Foothold:
         return self._peak[1]
 
 
-def climbed(here: Foothold, settings: Settings, trusting: bool = False) -> Foothold:
-    """Climb until little is left to rise or, if `trusting`, until one more step would do."""
+def climbed(here: Foothold, settings: Settings, trusted: float = 0.0) -> Foothold:
+    """Climb until little is left to rise, or one more step of a `trusted` length would do."""
     model = here.approximation.model
     reach = 1.0
     for _ in range(_MOST_STEPS):
@@ -73,7 +73,7 @@ def climbed(here: Foothold, settings: Settings, trusting: bool = False) -> Footh
         step = reach * (here.peak - here.point)
         longest = np.abs(step).max()
         left = reach * here.rise
-        if trusting and longest < _SHORT_STEP:
+        if longest < trusted:
             left *= here.shortfall
         if left < _SETTLED * model.size or settings.out_of_time:
             break
@@ -131,8 +131,9 @@ def on_all(footholds: Sequence[Foothold], table: Table, settings: Settings) -> l
     model = footholds[0].approximation.model
     for stage in _stages(footholds[0].table, table):
         share = footholds[0].table.n_persons / table.n_persons
+        trusted = SHORT_STEP if stage is table else 2 * SHORT_STEP  # a later stage mends it
         footholds = [
-            climbed(Foothold(model, stage, x.peak, x, fine=stage is table), settings, trusting=True)
+            climbed(Foothold(model, stage, x.peak, x, fine=stage is table), settings, trusted)
             for x in contenders(footholds, share)
         ]
     return contenders(footholds, 1.0)

@@ -11,7 +11,7 @@ from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.marginal.approximation import Approximation
 from lsirm_pymc.inference.marginal.chains import Chains
 from lsirm_pymc.inference.marginal.check import Check
-from lsirm_pymc.inference.marginal.climb import Foothold, climbed
+from lsirm_pymc.inference.marginal.climb import SHORT_STEP, Foothold, climbed
 from lsirm_pymc.inference.marginal.table import Table
 from lsirm_pymc.inference.mcmc.coordinates import Limit
 from lsirm_pymc.inference.mcmc.settings import Settings
@@ -150,7 +150,7 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         trust = min(1, _TRUSTED_SHIFT / _typical(check.shifts))
         middle = run.draws.mean(axis=(0, 1)) + trust * check.move
         foothold = Foothold(model, table, middle, foothold, fine=True)
-        foothold = climbed(foothold, settings, trusting=True)
+        foothold = climbed(foothold, settings, SHORT_STEP)
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
     if not settings.out_of_time and _is_too_rough(check, model.target, table):
