@@ -32,7 +32,7 @@ def parameters(idata: Any) -> dict[str, np.ndarray]:
 
 
 def against_nuts(name: str) -> dict[str, Any]:
-    """Fit the 1PL to a real table by both methods. NUTS runs thrice, so that its own error is small."""
+    """Fit the 1PL to a real table by both methods. NUTS runs thrice, for a small error."""
     model = lp.lsirm1pl({"TDRI": tdri_complete, "BFPT": bfpt}[name]())
     runs, slow = timed(lambda: [parameters(quiet_fit(model, seed)) for seed in (1, 2, 3)])
     exact = {x: np.concatenate([run[x] for run in runs]) for x in runs[0]}

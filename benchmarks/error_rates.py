@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import claims
+import exam_claims
 import pandas as pd
 from common import in_parallel
 
@@ -23,13 +24,21 @@ STUDIES = {
     "verbagg_halves": 40,
     "ties": 40,
     "edges": 40,
+    "keys": 200,
+    "misfit": 40,
+    "misfit_under_a_map": 20,
+    "dependence": 40,
+    "groups": 40,
+    "two_forms": 40,
+    "sat12_shuffled": 40,
 }
 
 
 def replicate(case: tuple[str, int]) -> dict[Any, float]:
     """Run one study with one seed."""
     study, seed = case
-    return {claim: float(outcome) for claim, outcome in getattr(claims, study)(seed).items()}
+    run = getattr(exam_claims, study, None) or getattr(claims, study)
+    return {claim: float(outcome) for claim, outcome in run(seed).items()}
 
 
 def rates(rows: pd.DataFrame) -> pd.DataFrame:

@@ -49,6 +49,7 @@ from .plots.distances import plot_shifts as plot_shifts
 from .plots.distances import plot_together as plot_together
 from .plots.interactive import plot_map_interactive as plot_map_interactive
 from .plots.maps import plot_map as plot_map
+from .plots.options import plot_distractors as plot_distractors
 from .plots.parameters import plot_dif as plot_dif
 from .plots.parameters import plot_items as plot_items
 from .plots.parameters import plot_persons as plot_persons
@@ -67,6 +68,7 @@ from .stats.checks.prior import prior_predictive as prior_predictive
 from .stats.classical.dimensionality import Unidimensionality as Unidimensionality
 from .stats.classical.dimensionality import tetrachoric as tetrachoric
 from .stats.classical.dimensionality import unidimensionality as unidimensionality
+from .stats.classical.distractors import distractors as distractors
 from .stats.classical.statistics import item_statistics as item_statistics
 from .stats.classical.statistics import score_profile as score_profile
 from .stats.compare.criteria import add_log_likelihood as add_log_likelihood
@@ -74,6 +76,12 @@ from .stats.compare.criteria import loo as loo
 from .stats.compare.criteria import waic as waic
 from .stats.compare.evidence import Evidence as Evidence
 from .stats.compare.evidence import evidence as evidence
+from .stats.exam.dependence import DependenceChecks as DependenceChecks
+from .stats.exam.dependence import dependence_checks as dependence_checks
+from .stats.exam.item_fit import item_fit as item_fit
+from .stats.exam.person_fit import person_fit as person_fit
+from .stats.exam.plausible import plausible_values as plausible_values
+from .stats.exam.reliability import reliability as reliability
 from .stats.maps.clusters import Clusters as Clusters
 from .stats.maps.clusters import cluster_items as cluster_items
 from .stats.maps.clusters import cluster_persons as cluster_persons

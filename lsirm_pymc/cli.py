@@ -44,6 +44,7 @@ _FITTING = (
     "gamma",
     "priors",
     "traits",
+    "testlets",
     "formula",
     "trait_shape",
     "method",
@@ -120,6 +121,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         help="a preset in place of the default priors",
     )
     add("--traits", type=_one_or_many, help="a column that describes items, or q1=A,q2=A,q3=B,...")
+    add("--testlets", type=_one_or_many, help="groups of items to allow for, given as for --traits")
     add("--formula", help="effects of columns on persons and items: 'age + (1 | school)'")
     add("--trait-shape", choices=("normal", "estimated"), help="estimated allows a skewed trait")
     add(
@@ -222,7 +224,8 @@ def _read(arguments: argparse.Namespace, in_parts: bool = False) -> "Responses":
 
 def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path]) -> None:
     from lsirm_pymc.stats.compare.findings import findings
-    from lsirm_pymc.workflows.analyse import method_for
+    from lsirm_pymc.stats.exam.review import Review
+    from lsirm_pymc.workflows.analyse import method_for, without_map
     from lsirm_pymc.workflows.folder import files_of, write_results
     from lsirm_pymc.workflows.replacing import UNFINISHED, prepare
 
@@ -240,8 +243,10 @@ def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path
             unfinished.rmdir()  # if it is empty
     idata = next(iter(fits.values()))
     warnings.simplefilter("ignore", lp.ConvergenceWarning)  # the diagnosis is printed
-    written = write_results(idata, out, inputs)  # first, so that a closed pipe cannot lose them
-    print(findings(idata), lp.diagnose(idata), sep="\n\n", end="\n\n")
+    review = Review(idata)
+    # First, so that a closed pipe cannot lose them.
+    written = write_results(review, without_map(fits), out, inputs)
+    print(review, findings(idata), lp.diagnose(idata), sep="\n\n", end="\n\n")
     print(f"Written to {out}: {', '.join(written)}")
 
 

@@ -95,9 +95,10 @@ def test_a_full_disk_gives_a_message(out):
     code = (
         "import resource, sys, xarray; from pathlib import Path\n"
         "from lsirm_pymc.workflows.folder import write_results\n"
+        "from lsirm_pymc.stats.exam.review import Review\n"
         "idata = xarray.load_datatree('fit.nc', engine='h5netcdf')\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))\n"
-        "write_results(idata, Path())"
+        "write_results(Review(idata), None, Path())"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=out, capture_output=True, text=True)
     assert done.returncode == 1 and "Free some space" in done.stderr and contents(out) == before

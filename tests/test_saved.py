@@ -143,3 +143,12 @@ def test_an_approximate_fit_of_an_earlier_format_gives_no_tail_probabilities():
     assert (lp.item_table(idata)["posterior"] == "approximate").all()
     with pytest.raises(ValueError, match="Fit the model again"):
         lp.q3(idata)
+
+
+@pytest.mark.filterwarnings("ignore::lsirm_pymc.FitWarning")
+def test_format_5_keeps_its_options_covariates_testlets_and_link():
+    fit = ItemFit(opened("format5"))
+    assert set(lp.distractors(fit.data).index.unique("option")) == {"A", "B", "C"}
+    assert fit.data.answer_info["position"].mean() == 1.5
+    assert fit.traits == ["general", "b"] and fit.form.anchors.items == ("q2", "q3")
+    assert {"link", "cohort_mean", "answer_effects"} <= set(fit.rebuilder()().named_vars)

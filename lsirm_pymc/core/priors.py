@@ -58,6 +58,11 @@ class Priors:
         Normal priors of the mean logit of the items' floors, and of their ceilings.
     asymptote_sd : float
         The scale of the half-normal prior of the SD of those logits.
+    other_slope_mean : float
+        The SD of the prior of the mean slope on a trait that is not an item's first. It is normal
+        about 0, or for a specific factor half-normal.
+    other_slope_sd : float
+        The SD of those slopes about their mean.
     """
 
     beta: Pair | None = None
@@ -79,6 +84,8 @@ class Priors:
     guessing_mean: Pair = (-1.5, 1.0)
     ceiling_mean: Pair = (3.0, 1.0)
     asymptote_sd: float = 0.5
+    other_slope_mean: float = 1.0
+    other_slope_sd: float = 0.6
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,7 +1,7 @@
 """Looking over scored responses for what would mislead a fit."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.options import better_keys
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import listing
 
@@ -103,7 +104,19 @@ class _Keying:
         return bool((clear & (change > 0)).any() and (clear & (change < 0)).any())
 
 
-def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], list[str]]:
+def _wrong_key_note(better: Mapping[str, str]) -> list[str]:
+    if not better:
+        return []
+    found = listing((f"{item} (option {option})" for item, option in better.items()), 30)
+    return [
+        f"Probably a wrong key, as abler persons choose another option: {found}. Check the key; "
+        "distractors shows every option."
+    ]
+
+
+def _keying_notes(
+    data: Responses, keyed: Collection[str], noted: Collection[str]
+) -> tuple[list[str], list[str]]:
     if not 3 <= len(data.items) <= _MOST_ITEMS:
         return [], []
     if len(data.value) > _MOST_CELLS:
@@ -126,7 +139,7 @@ def _keying_notes(data: Responses, keyed: Collection[str]) -> tuple[list[str], l
             wrong = keying.z(i, everyone) < (-1 if name in keyed else -_CLEAR)
         else:
             wrong = data.scales[i].family == "graded" and keying.rises_and_falls(i)
-        if wrong:
+        if wrong and name not in noted:
             disordered.append(name)
     if disordered:
         notes.append(
@@ -193,6 +206,7 @@ def with_notes(data: Responses, keyed: Collection[str] = ()) -> Responses:
     for reason, names in data.item_notes.groupby(data.item_notes).groups.items():
         if reason:
             notes.append(f"Items with {reason}: {listing(names)}. They are left off the map.")
-    keying, suspects = _keying_notes(data, keyed)
-    notes += _copies_note(data) + _connection_note(data) + keying
+    better = better_keys(data)
+    keying, suspects = _keying_notes(data, keyed, better)
+    notes += _copies_note(data) + _connection_note(data) + _wrong_key_note(better) + keying
     return replace(data, notes=tuple(notes), suspect_reversed=tuple(suspects))

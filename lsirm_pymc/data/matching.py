@@ -6,6 +6,7 @@ Nothing here depends on who else is in the new table.
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from lsirm_pymc.core.aliases import Array, Cell, Labels, ReadingOptions
 from lsirm_pymc.data import keys
 from lsirm_pymc.data.answers import Answers, parse, show, token
+from lsirm_pymc.data.by_answer import AnswerInfo, answer_info_of
 from lsirm_pymc.data.files import read_table
 from lsirm_pymc.data.ids import as_text, is_positional
 from lsirm_pymc.data.parts import FilePart
@@ -37,7 +39,7 @@ type Options = ReadingOptions
 _OF_FILES = ("encoding", "sheet", "header")
 _OF_LAYOUT = ("person", "items", "long", "exclude")
 _OF_SCORING = ("missing", "recode", "key", "levels", "reverse")
-_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, "person_info", "item_info")
+_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, "person_info", "item_info", "answer_info")
 
 
 def _differs(option: str, names: list[str]) -> DataError:
@@ -217,6 +219,11 @@ def _from_responses(
     id_name = new.reading.get("person")
     has_ids = not is_positional(new.persons)
     table = Table(new.persons, columns, new.person_info, no_info, {}, id_name, has_ids=has_ids)
+    if new.answer_info.shape[1]:
+        cells = {name: new.cells_of(new.items.get_loc(name)) for name in items}
+        table.answer_info = {
+            name: new.answer_info[at].set_axis(new.person[at]) for name, at in cells.items()
+        }
     return table, scoring
 
 
@@ -290,11 +297,11 @@ def matched(
     pivots = _pivots(known, reading, [answers.name for answers in parts.columns])
 
     cells = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for answers in parts.columns:
+    columns = [x for x in parts.columns if len(known.levels[known.items.get_loc(x.name)])]
+    for answers in columns:
         i = known.items.get_loc(answers.name)
-        if len(known.levels[i]):
-            values = _values(answers, known, scoring, pivots.get(answers.name), categorical[i])
-            cells.append((answers.rows, np.full(len(values), i), values))
+        values = _values(answers, known, scoring, pivots.get(answers.name), categorical[i])
+        cells.append((answers.rows, np.full(len(values), i), values))
     person, item, value = map(np.concatenate, zip(*cells, strict=True))
     # A continuous item keeps just the ends of its range, which mark it as one that was fitted.
     scales = tuple(
@@ -303,9 +310,11 @@ def matched(
         )
         for scale, levels, whole in zip(known.scales, known.levels, categorical, strict=True)
     )
-    return Responses(
+    new = Responses(
         parts.persons, known.items, person, item, value, scales, parts.person_info, known.item_info
     )
+    given = cast(AnswerInfo, reading.get("answer_info"))
+    return replace(new, answer_info=answer_info_of(parts, columns, given))
 
 
 def matched_part(part: FilePart, sample: Responses, categorical: Array) -> Responses:

@@ -92,6 +92,10 @@ class Responses:
         The options with which the table was read, which `score` applies to new answers.
     parts : tuple
         If the table was read `in_parts`, where its rows lie. The rest then holds only a sample.
+    answer_info : pandas.DataFrame
+        Columns that vary from answer to answer, with a row for each cell.
+    choices : pandas.Categorical or None
+        For each cell, the option that was chosen, if its item was read with a key.
     """
 
     persons: pd.Index
@@ -109,6 +113,8 @@ class Responses:
     recoded: dict[str, dict[str, float]] = field(default_factory=dict)
     reading: ReadingOptions = field(default_factory=dict)
     parts: tuple[FilePart, ...] = ()
+    answer_info: pd.DataFrame = field(default_factory=pd.DataFrame)
+    choices: pd.Categorical | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -232,7 +238,9 @@ class Responses:
             else replace(scale, levels=())
             for i, (scale, levels) in enumerate(zip(self.scales, self.levels, strict=True))
         )
-        return replace(self, value=value, scales=scales, notes=(), suspect_reversed=())
+        return replace(
+            self, value=value, scales=scales, notes=(), suspect_reversed=(), choices=None
+        )
 
     def of_persons(self, rows: np.ndarray) -> Responses:
         """Return the persons at these increasing positions, with every item's categories."""
@@ -244,6 +252,7 @@ class Responses:
             cells.append(of_item.start + found)
             owners.append(owner)
         chosen = np.concatenate(cells)
+        info = self.answer_info
         scales = tuple(
             replace(scale, levels=tuple(_or_its_ends(levels).tolist()))
             for scale, levels in zip(self.scales, self.levels, strict=True)
@@ -257,6 +266,8 @@ class Responses:
             scales=scales,
             person_info=self.person_info.iloc[rows],
             parts=(),
+            answer_info=info.iloc[chosen].reset_index(drop=True) if info.shape[1] else info,
+            choices=None if self.choices is None else self.choices[chosen],
         )
 
     def sample(self, n_persons: int, rng: np.random.Generator) -> Responses:
@@ -268,7 +279,8 @@ class Responses:
         answers = (self.value[self.cells_of(i)] for i in range(len(self.items)))
         values = [_or_its_ends(np.unique(of_item)) for of_item in answers]
         item = np.repeat(np.arange(len(values)), list(map(len, values)))
-        return replace(self, person=0 * item, item=item, value=np.concatenate(values), parts=())
+        bare = replace(self, parts=(), answer_info=pd.DataFrame(), choices=None)
+        return replace(bare, person=0 * item, item=item, value=np.concatenate(values))
 
     def describe(self) -> list[str]:
         """Tell what was read, one fact to a line."""

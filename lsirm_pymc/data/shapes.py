@@ -24,13 +24,16 @@ from lsirm_pymc.errors import DataError, listing
 
 type ValueLabels = Mapping[str, Mapping[Cell, str]]
 
+_MOST_LEVELS = 100
+
 
 @dataclass
 class Table:
     """A table taken apart. `columns` have had `missing` and `recode` applied.
 
     `id_name` is what the ids were called, and without `has_ids` the rows are merely counted.
-    `left_out` names the rows that are no persons.
+    `left_out` names the rows that are no persons. `answer_info` has, for each item, what a long
+    table tells of each person's answer.
     """
 
     persons: pd.Index
@@ -42,6 +45,7 @@ class Table:
     long: tuple[str, str] | None = None
     left_out: list[str] = field(default_factory=list)
     has_ids: bool = True
+    answer_info: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,13 @@ def select(items: str | Iterable[Cell], names: Sequence[str]) -> list[str]:
 def _info(frame: pd.DataFrame, index: pd.Index, labels: ValueLabels) -> pd.DataFrame:
     described = {name: descriptive(frame[name], labels.get(name, {})).array for name in frame}
     return pd.DataFrame(described, index=index)
+
+
+def _covariates(info: pd.DataFrame) -> pd.DataFrame:
+    """Keep the columns that a formula could read: numbers, and text with few levels."""
+    return info[
+        [x for x in info if info[x].dtype.kind in "iufb" or info[x].nunique() <= _MOST_LEVELS]
+    ]
 
 
 def _not_items(columns: Mapping[str, Answers], persons: int, scoring: Scoring) -> dict[str, str]:
@@ -271,7 +282,7 @@ def _stacked(
         rest = _stacked(frame[~np.isin(person, list(others))], roles, layout, scoring, False)
         return replace(rest, left_out=list(others.values()))
 
-    described: dict[str, list[str]] = {"person": [], "item": []}
+    described: dict[str, list[str]] = {"person": [], "item": [], "answer": []}
     aside = {}
     for name in frame.columns.drop(list(roles)):
         for kind, group in (("person", person), ("item", item)):
@@ -280,6 +291,7 @@ def _stacked(
                 aside[name] = f"describes {kind}s"
                 break
         else:
+            described["answer"].append(name)
             aside[name] = "varies from answer to answer"
     persons = persons.rename("person")
     names = names.rename("item")
@@ -289,7 +301,11 @@ def _stacked(
         by_person = answer.iloc[rows[name]].set_axis(persons[person[rows[name]]])
         person_info[name] = descriptive(by_person, {})
     item_info = item_info.loc[[answers.name for answers in kept]]
-    return Table(persons, kept, person_info, item_info, aside | not_items, roles[0], roles[1:])
+    table = Table(persons, kept, person_info, item_info, aside | not_items, roles[0], roles[1:])
+    covariates = _covariates(_info(frame[described["answer"]], pd.Index(person), labels))
+    if covariates.shape[1]:
+        table.answer_info = {x.name: covariates.iloc[rows[x.name]] for x in kept}
+    return table
 
 
 def taken_apart(frame: pd.DataFrame, layout: Layout, scoring: Scoring) -> Table:

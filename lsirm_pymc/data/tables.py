@@ -11,6 +11,7 @@ import pandas as pd
 from lsirm_pymc.core.aliases import Cell, Cells, FilePath, InfoTable, Key, Recoding, Values
 from lsirm_pymc.data import keys
 from lsirm_pymc.data.answers import show, token
+from lsirm_pymc.data.by_answer import AnswerInfo, answer_info_of, choices_of
 from lsirm_pymc.data.checks import with_notes
 from lsirm_pymc.data.codes import find_codes, refuse_codes, without_codes
 from lsirm_pymc.data.family_rule import ends, read_families
@@ -126,6 +127,7 @@ def responses(
     recode: Recoding = None,
     person_info: InfoTable = None,
     item_info: InfoTable = None,
+    answer_info: AnswerInfo = None,
 ) -> Responses:
     """Turn a wide or long table into `Responses`.
 
@@ -155,6 +157,9 @@ def responses(
         Old value to new value; a new value of None means missing.
     person_info, item_info : DataFrame or path, optional
         More columns that describe persons or items, matched by id or name.
+    answer_info : dict, optional
+        Covariates that vary from answer to answer, each a table of persons by items under its
+        name. A long table's own columns need no option.
 
     Returns
     -------
@@ -198,6 +203,7 @@ def responses(
         recoded.setdefault("reverse", {})[names[i]] = float((before + values[i][:1]).sum())
     _add_meanings(parts, layout.attrs, recoded.get("reverse", {}))
 
+    keyed = set(scoring.named().get("key", ()))
     data = Responses(
         parts.persons,
         parts.item_info.index,
@@ -211,8 +217,10 @@ def responses(
         tuple(notes),
         recoded=recoded,
         reading=record_of(parts, scoring, key_row),
+        answer_info=answer_info_of(parts, parts.columns, answer_info),
+        choices=choices_of(parts.columns, keyed),
     )
-    data = with_notes(data, keyed=set(scoring.named().get("key", ())))
+    data = with_notes(data, keyed)
     candidates = set(frame[parts.long[0]].unique()) if parts.long else frame.columns
     guessed = [f"{name} ({why})" for name, why in data.set_aside.items() if name in candidates]
     told = [f"Not taken as items: {listing(guessed)}."] if guessed and items is None else []
@@ -229,7 +237,9 @@ def missing_words(missing: Values) -> set[Cell]:
 
 def _in_parts(path: FilePath, options: dict[str, Any]) -> Responses:
     """Read a sample of a Parquet file's rows, and note where all of them lie."""
-    if unfit := [name for name in ("long", "exclude") if options.get(name) is not None]:
+    if unfit := [
+        name for name in ("long", "exclude", "answer_info") if options.get(name) is not None
+    ]:
         raise DataError(f"A table in parts cannot be read with {unfit[0]}=. Read it whole.")
     given: dict[str, object] = {
         name: options[name] for name in ("person_info", "levels") if name in options

@@ -2,9 +2,9 @@
 
 In full, with the parts that a model lacks left out:
 
-    eta_ji = alpha_i theta_j . loadings_i + beta_i
+    eta_ji = alpha_i theta_j . loadings_i + theta_j . other_slopes_i + beta_i
              + person_covariates_j . item_effects_i + person_effects_j . item_covariates_i
-             + extra_ji - gamma ||z_j - w_i||
+             + answer_covariates_ji . answer_effects + extra_ji - gamma ||z_j - w_i||
 
 `Structure.eta` states it for PyMC's graph, for analysis and for simulation alike. `kernel_inputs`
 regroups it for the compiled kernels.
@@ -26,12 +26,14 @@ type Items = Array | int  # one for each of the persons, or one for all
 INPUT_DIMS = {
     "theta": ("person",),
     "alpha": ("item",),
+    "other_slopes": ("item", "trait"),
     "beta": ("item",),
     "gamma": (),
     "z": ("person", "axis"),
     "w": ("item", "axis"),
     "item_effects": ("item", "person_covariate"),
     "person_effects": ("person", "item_covariate"),
+    "answer_effects": ("answer_covariate",),
     "extra": ("person", "item"),
 }
 OF_PERSONS = tuple(name for name, dims in INPUT_DIMS.items() if "person" in dims)
@@ -40,11 +42,12 @@ TABLE_DIMS = {
     "loadings": ("item", "trait"),
     "person_covariates": ("person", "person_covariate"),
     "item_covariates": ("item", "item_covariate"),
+    "answer_covariates": ("person", "item", "answer_covariate"),
 }
 
 
 class KernelInputs(NamedTuple):
-    """The predictor as eta = beta_i + u_j . v_i - gamma ||z_j - w_i||, but for `extra`."""
+    """The predictor as eta = beta_i + u_j . v_i - gamma ||z_j - w_i||, but for the `by_cell`."""
 
     gamma: Tensor
     beta: Tensor
@@ -63,6 +66,7 @@ class Structure:
     loadings: Array | None = None
     person_covariates: Array | None = None
     item_covariates: Array | None = None
+    answer_covariates: Array | None = None
 
     def eta(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
         """Compute the predictor in some cells. The inputs may have leading axes of draws."""
@@ -77,12 +81,17 @@ class Structure:
             trait = inputs["alpha"][..., i] * trait
         eta = trait + inputs["beta"][..., i]
 
+        if "other_slopes" in inputs:
+            eta = eta + xp.inner(inputs["theta"][..., j, :], inputs["other_slopes"][..., i, :])
         if self.person_covariates is not None:
             effects = inputs["item_effects"][..., i, :]
             eta = eta + xp.inner(effects, self.person_covariates[person])
         if self.item_covariates is not None:
             effects = inputs["person_effects"][..., j, :]
             eta = eta + xp.inner(effects, self.item_covariates[items])
+        if self.answer_covariates is not None:
+            effects = inputs["answer_effects"][..., None, :]
+            eta = eta + xp.inner(effects, self.answer_covariates[person, item])
         if "extra" in inputs:
             eta = eta + inputs["extra"][..., j, xp.index(item)]
 
@@ -149,13 +158,23 @@ class Structure:
         """Apply a function to each table."""
         return replace(self, **{name: convert(x) for name, x in self.tables.items()})  # type: ignore[arg-type]
 
+    def slopes(self, xp: Functions, inputs: Inputs) -> Tensor:
+        """Give each item's slope on each trait, as (..., item, trait)."""
+        slopes = inputs.get("alpha", xp.ones_like(inputs["beta"]))[..., None]
+        if self.loadings is not None:
+            slopes = slopes * self.loadings
+        return slopes + inputs["other_slopes"] if "other_slopes" in inputs else slopes
+
+    def by_cell(self, xp: Functions, inputs: Inputs) -> Tensor | None:
+        """Sum one draw's terms that are no product of a person and an item, for all cells."""
+        if self.answer_covariates is None:
+            return inputs.get("extra")
+        return xp.inner(inputs["answer_effects"], self.answer_covariates) + inputs.get("extra", 0)
+
     def features(self, xp: Functions, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Write all of one draw's products of persons and items as a single one, u_j . v_i."""
-        slope = inputs.get("alpha", xp.ones_like(inputs["beta"]))[:, None]
-        if self.loadings is None:
-            pairs = [(inputs["theta"][:, None], slope)]
-        else:
-            pairs = [(inputs["theta"], slope * self.loadings)]
+        theta = inputs["theta"][:, None] if self.loadings is None else inputs["theta"]
+        pairs = [(theta, self.slopes(xp, inputs))]
         if self.person_covariates is not None:
             pairs.append((self.person_covariates, inputs["item_effects"]))
         if self.item_covariates is not None:

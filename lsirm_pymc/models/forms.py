@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lsirm_pymc.core.aliases import Json
 from lsirm_pymc.core.priors import Priors
@@ -9,9 +10,40 @@ from lsirm_pymc.families import family_named
 from lsirm_pymc.families.base import Asymptote, Family, FamilyOptions
 
 
+class Anchors(NamedTuple):
+    """An earlier fit's posterior of what it shares with a new form, as a normal distribution.
+
+    Attributes
+    ----------
+    items, centre, unit
+        The shared items, and how their answers were standardised.
+    variables, labels, mean, covariance
+        For each entry of a free variable. Positive ones are on the log scale.
+    """
+
+    items: tuple[str, ...]
+    centre: tuple[float, ...]
+    unit: tuple[float, ...]
+    variables: tuple[str, ...]
+    labels: tuple[tuple[str, ...], ...]
+    mean: tuple[float, ...]
+    covariance: tuple[tuple[float, ...], ...]
+
+
 @dataclass(frozen=True)
 class ItemForm:
-    """The options of an item response model. `families` and `traits` have a name for each item."""
+    """The options of an item response model.
+
+    Attributes
+    ----------
+    families, traits : tuple of str
+        A name for each item.
+    other_traits : tuple
+        For each item, the further traits that it loads on. Without `traits`, these are testlets
+        beside a general trait.
+    own_slopes : bool
+        Whether an item has a slope of its own on each of those, in place of its alpha.
+    """
 
     slopes: bool
     families: tuple[str, ...]
@@ -25,6 +57,9 @@ class ItemForm:
     ceiling: Asymptote = None
     correlated_slopes: bool = False
     trait_shape: str = "normal"
+    other_traits: tuple[tuple[str, ...], ...] | None = None
+    own_slopes: bool = False
+    anchors: Anchors | None = None
 
     @property
     def inner(self) -> bool:
@@ -40,7 +75,12 @@ class ItemForm:
     def equations(self, extra: bool = False) -> tuple[str, ...]:
         """State the predictor, and then the response equation of each family in use."""
         trait = "theta_j,trait(i)" if self.traits else "theta_j"
+        if self.other_traits and not self.own_slopes:
+            other = "other(i)" if self.traits else "testlet(i)"
+            trait = f"({trait} + theta_j,{other})"
         eta = f"eta = alpha_i {trait} + beta_i" if self.slopes else f"eta = {trait} + beta_i"
+        if self.own_slopes:
+            eta += " + other_slopes_i . theta_j"
         if self.ndim:
             eta += " + gamma z_j . w_i" if self.inner else " - gamma ||z_j - w_i||"
         if extra:
@@ -75,11 +115,18 @@ class NetworkForm:
     squared_responses: bool = False
 
 
+def _as_tuples(saved: Json) -> object:
+    return tuple(map(_as_tuples, saved)) if isinstance(saved, list) else saved
+
+
 def with_tuples(saved: Mapping[str, Json]) -> dict[str, object]:
     """Turn the lists that JSON made of a record's fields back into tuples."""
-    return {key: tuple(x) if isinstance(x, list) else x for key, x in saved.items()}
+    return {key: _as_tuples(x) for key, x in saved.items()}
 
 
 def form_from[T](form: Callable[..., T], saved: Mapping[str, Json]) -> T:
     """Make a form of its fields as JSON holds them."""
-    return form(**with_tuples(saved) | {"priors": Priors(**saved["priors"])})  # type: ignore[arg-type]
+    values = with_tuples(saved) | {"priors": Priors(**saved["priors"])}  # type: ignore[arg-type]
+    if isinstance(anchors := values.get("anchors"), tuple):
+        values["anchors"] = Anchors(*anchors)
+    return form(**values)

@@ -29,14 +29,8 @@ from lsirm_pymc.models.irt.building import (
     start_building,
 )
 from lsirm_pymc.models.irt.model import JEON_2021
-from lsirm_pymc.models.irt.options import (
-    FamilyChoice,
-    TraitChoice,
-    check_interaction,
-    check_ndim,
-    item_families,
-    item_traits,
-)
+from lsirm_pymc.models.irt.options import FamilyChoice, check_interaction, check_ndim, item_families
+from lsirm_pymc.models.irt.trait_options import TraitChoice, item_traits
 
 type Parameter = Tensor | ArrayLike
 

@@ -24,6 +24,7 @@ _LABELS = {
     "categories": "probability of the answer",
     "information": "item information",
     "test_information": "test information",
+    "standard_error": "standard error of theta",
 }
 _DASHES = {"-": "solid", "--": "dash", ":": "dot", "-.": "dashdot"}
 
@@ -32,18 +33,31 @@ def _lines(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {str(name): rows.droplevel(0) for name, rows in table.groupby(level=0, sort=False)}
 
 
-def _panels(
-    result: xr.DataTree | Curves, kind: str, overlay: bool | None, options: Mapping[str, object]
-) -> tuple[Panels, str]:
-    """Sort the curves into panels of named lines, and give their caption."""
+def _computed(result: xr.DataTree | Curves, kind: str, options: Mapping[str, object]) -> Curves:
     if kind not in _LABELS:
         raise ValueError(f"kind={kind!r} is unknown. Choose from {list(_LABELS)}.")
     if isinstance(result, Curves) and options:
         raise ValueError(f"These curves are computed already; pass {list(options)} to lp.curves.")
-    found = result if isinstance(result, Curves) else curves(result, **options)  # type: ignore[arg-type]
+    return result if isinstance(result, Curves) else curves(result, **options)  # type: ignore[arg-type]
+
+
+def _parameter_texts(found: Curves) -> dict[str, str]:
+    """Write each item's parameters, with the letters of the textbooks."""
+    letters = {"alpha": "a", "difficulty": "b", "guessing": "c", "ceiling": "d"}
+    return {
+        str(item): ", ".join(f"{x} = {row[name]:.2f}" for name, x in letters.items() if name in row)
+        for item, row in labelled(found.parameters).iterrows()
+    }
+
+
+def _panels(found: Curves, kind: str, overlay: bool | None, sort: bool) -> Panels:
+    """Put the curves into panels of named lines."""
     if (table := getattr(found, kind)).empty:
         raise ValueError("These items are continuous, and have no categories. Use kind='expected'.")
     lines = _lines(labelled(table))
+    if sort and table.index.names[0] == "item":
+        in_order = labelled(found.parameters)["difficulty"].sort_values().index
+        lines = {item: lines[item] for item in in_order if item in lines}
     if overlay is None:
         overlay = kind != "categories" and len(lines) <= len(PALETTE)
     if overlay and kind == "categories":
@@ -59,7 +73,7 @@ def _panels(
             f"That is {len(panels)} panels. Name at most {MOST_PANELS} with items=, or pass "
             "overlay=True."
         )
-    return panels, found.note
+    return panels
 
 
 def _styles(panels: Panels) -> dict[str, tuple[str, str]]:
@@ -72,7 +86,8 @@ def _styles(panels: Panels) -> dict[str, tuple[str, str]]:
     }
 
 
-def _grid(count: int) -> tuple[int, int]:
+def panel_grid(count: int) -> tuple[int, int]:
+    """Choose the rows and columns for so many panels."""
     columns = min(6, int(np.ceil(np.sqrt(1.5 * count))), count)
     return -(-count // columns), columns
 
@@ -83,6 +98,9 @@ def plot_curves(
     kind: str = "expected",
     *,
     overlay: bool | None = None,
+    observed: bool = False,
+    sort: bool = False,
+    parameters: bool = False,
     **options: object,
 ) -> Figure:
     """Draw curves over theta, with credible bands.
@@ -90,10 +108,16 @@ def plot_curves(
     Parameters
     ----------
     result : DataTree or Curves
-    kind : {"expected", "categories", "information", "test_information"}
+    kind : {"expected", "categories", "information", "test_information", "standard_error"}
         ``"expected"`` gives the item characteristic curves.
     overlay : bool, optional
         One panel for all, or one for each item. By default up to seven curves share a panel.
+    observed : bool
+        Add the mean answers of up to ten groups of persons to the characteristic curves.
+    sort : bool
+        Order the items from easy to difficult.
+    parameters : bool
+        Print each item's slope a, difficulty b and any asymptotes c and d.
     **options
         Passed to `curves`, such as ``items`` and ``position``.
 
@@ -101,8 +125,14 @@ def plot_curves(
     -------
     matplotlib.figure.Figure
     """
-    panels, note = _panels(result, kind, overlay, options)
-    (rows, columns) = _grid(len(panels))
+    if observed and (kind != "expected" or options.get("position") is not None):
+        raise ValueError('observed=True goes with kind="expected", and without position=.')
+    found = _computed(result, kind, options)
+    panels = _panels(found, kind, overlay, sort)
+    points = _lines(labelled(found.observed)) if observed else {}
+    texts = _parameter_texts(found) if parameters else {}
+    note = found.note
+    (rows, columns) = panel_grid(len(panels))
     styles = _styles(panels)
     handles = {}
     figure = canvas(7.5, 4.6) if len(panels) == 1 else canvas(2.1 * columns + 1.6, 1.8 * rows + 0.9)
@@ -117,13 +147,18 @@ def plot_curves(
                 line.index, line["lower"], line["upper"], color=color, alpha=shade, linewidth=0
             )
             (handles[name],) = ax.plot(line.index, line["mean"], dash, color=color, linewidth=1.4)
-        ax.set_title(short(title), fontsize=9)
+            if (seen := points.get(name or title)) is not None:
+                ax.scatter(
+                    seen.index, seen["mean"], s=9, color=color if name else "black", zorder=3
+                )
+        ax.set_title("\n".join(filter(None, (short(title), texts.get(title)))), fontsize=9)
     for ax in grid[len(panels) :]:
         ax.remove()
     figure.supxlabel(f"theta\n{textwrap.fill(note, 100)}", fontsize=9)
     figure.supylabel(_LABELS[kind], fontsize=9)
     if list(handles) not in ([""], ["theta"]):
-        names = [f" {short(name)}" for name in handles]
+        of_items = texts if "" in panels else {}
+        names = [f" {short(name)}  {of_items.get(name, '')}".rstrip() for name in handles]
         figure.legend(
             list(handles.values()), names, loc="outside right center", ncols=1 + len(names) // 22
         )
@@ -135,21 +170,24 @@ def plot_curves_interactive(
     kind: str = "expected",
     *,
     overlay: bool | None = True,
+    sort: bool = False,
     **options: object,
 ) -> go.Figure:
     """Draw curves with hover and zoom; a click in the legend hides one, with its band.
 
     Parameters
     ----------
-    result, kind, overlay, **options
+    result, kind, overlay, sort, **options
         As for `plot_curves`.
 
     Returns
     -------
     plotly.graph_objects.Figure
     """
-    panels, note = _panels(result, kind, overlay, options)
-    (rows, columns) = _grid(len(panels))
+    found = _computed(result, kind, options)
+    panels = _panels(found, kind, overlay, sort)
+    note = found.note
+    (rows, columns) = panel_grid(len(panels))
     styles = _styles(panels)
     named = {""}
     titles = [plain_text(short(title)) for title in panels]

@@ -15,6 +15,7 @@ from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, canvas, marked,
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.stats.tables.dif import MODERATE, Dif
 from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
+from lsirm_pymc.stats.tables.slope_dif import LARGE_RATIO
 
 MOST_NAMES = 120
 
@@ -137,27 +138,36 @@ def plot_persons(idata: xr.DataTree, parameter: str = "ability") -> Figure:
 
 
 @styled
-def plot_dif(result: Dif) -> Figure:
-    """Draw each item's shift with its interval. Within the grey band, DIF is negligible.
+def plot_dif(result: Dif, parameter: str = "shift") -> Figure:
+    """Draw each item's DIF with its interval. Within the grey band, DIF is negligible.
 
     Parameters
     ----------
     result : Dif
+    parameter : {"shift", "slope_ratio"}
 
     Returns
     -------
     matplotlib.figure.Figure
     """
     table = labelled(result.table)
+    if f"{parameter}_lower" not in table:
+        raise ValueError(f"This DIF has no {parameter!r}. Choose 'shift', or a model with slopes.")
     (kind, groups), (row, items) = (pd.factorize(table.index.get_level_values(k)) for k in (0, 1))
     figure, ax = rows_for(items)
-    ax.axvspan(-MODERATE, MODERATE, color=GREY, alpha=0.15, linewidth=0)
-    ax.axvline(0, color=GREY, linewidth=0.8)
+    reference = short(result.reference)
+    if parameter == "shift":
+        low, fair, high = -MODERATE, 0.0, MODERATE
+        ax.set_xlabel(f"logits by which the item is easier than for {reference}")
+    else:
+        low, fair, high = 1 / LARGE_RATIO, 1.0, LARGE_RATIO
+        ax.set_xlabel(f"the item's slope, over that for {reference}")
+    ax.axvspan(low, high, color=GREY, alpha=0.15, linewidth=0)
+    ax.axvline(fair, color=GREY, linewidth=0.8)
     for k, group in enumerate(groups):
         rows = row[kind == k] + 0.6 * ((k + 0.5) / len(groups) - 0.5)
         color = PALETTE[k % len(PALETTE)]
         marker = MARKERS[k % len(MARKERS)]
-        intervals(ax, table[kind == k], "shift", rows, color, marker, f" {short(group)}")
-    ax.set_xlabel(f"logits by which the item is easier than for {short(result.reference)}")
+        intervals(ax, table[kind == k], parameter, rows, color, marker, f" {short(group)}")
     figure.legend(loc="outside right upper", handletextpad=0)
     return figure

@@ -12,16 +12,22 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from lsirm_pymc.core.aliases import FilePath
+from lsirm_pymc.data.options import keyed_items
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import ConvergenceWarning, listing
 from lsirm_pymc.plots.checks import plot_evidence, plot_gof
 from lsirm_pymc.plots.interactive import plot_map_interactive
 from lsirm_pymc.plots.maps import plot_map
+from lsirm_pymc.plots.options import plot_distractors
 from lsirm_pymc.reports.methods import Methods
-from lsirm_pymc.reports.tables import item_section, modes_table, network_sections
+from lsirm_pymc.reports.tables import (
+    item_section,
+    modes_table,
+    network_sections,
+    reliability_section,
+)
 from lsirm_pymc.reports.writing import write_whole
 from lsirm_pymc.results.fit import Fit
-from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.networks.fit import NetworkFit
 from lsirm_pymc.results.opening import open_fit
@@ -29,9 +35,11 @@ from lsirm_pymc.stats.checks.gof import gof
 from lsirm_pymc.stats.checks.pairs import MOST_ITEMS
 from lsirm_pymc.stats.compare.evidence import evidence
 from lsirm_pymc.stats.compare.findings import findings
+from lsirm_pymc.stats.exam.review import Review
 from lsirm_pymc.stats.maps.clusters import FEWEST_POINTS, Clusters, cluster_items
 from lsirm_pymc.stats.tables.summary import PSEUDO, summary
 
+_MOST_DRAWN = 12
 _HOW_TO_READ = {
     "items": "Items that lie close together are answered alike, beyond what the trait explains. A "
     "person near an item does better on it, or agrees with it more, than the trait predicts. Only "
@@ -103,6 +111,13 @@ def _checks(fit: Fit) -> dict[str, object] | str:
     return {"lines": checked.describe(), "image": _png(plot_gof(checked))}
 
 
+def _options_image(review: Review) -> str | None:
+    """Draw the options of the keyed items that are to be looked at."""
+    keyed = {chosen.item for chosen in keyed_items(review.fit.data)}
+    items = [action.subject for action in review.actions if action.subject in keyed]
+    return _png(plot_distractors(review.fit.data, items[:_MOST_DRAWN])) if items else None
+
+
 def _title(fit: Fit) -> str:
     subject = "Item response" if isinstance(fit, ItemFit) else "Network"
     title = f"{subject} analysis ({fit.description.name})"
@@ -114,18 +129,17 @@ def _title(fit: Fit) -> str:
 
 
 def render(
-    idata: xr.DataTree, clusters: Clusters | str | None = None, items: pd.DataFrame | None = None
+    idata: xr.DataTree, clusters: Clusters | str | None = None, review: Review | None = None
 ) -> str:
-    """Make the page. An item response fit's clusters and item table may be passed, if at hand."""
+    """Make the page. An item response fit's clusters and review may be passed, if at hand."""
     fit = open_fit(idata)
     brief = summary(idata)
     found = None
     if isinstance(fit, ItemFit):
         found = findings(idata)
         clusters = clusters or clusters_if_any(idata)
-        sections = [
-            item_section(fit, fit.item_table(CI_PROB) if items is None else items, clusters)
-        ]
+        review = review or Review(idata)
+        sections = [reliability_section(review.reliability), item_section(review, clusters)]
     else:
         sections = network_sections(cast(NetworkFit, fit))
 
@@ -135,6 +149,8 @@ def render(
         title=_title(fit),
         warnings=[PSEUDO] if fit.description.pseudo else [],
         read=fit.describe_data(),
+        review=review,
+        options_image=_options_image(review) if review else None,
         findings=found,
         evidence_image=_png(plot_evidence(brief.evidence)) if brief.evidence else None,
         diagnosis=brief.diagnosis,
@@ -151,8 +167,8 @@ def report(idata: xr.DataTree, path: FilePath) -> Path:
     """Write a fit up as one self-contained HTML page.
 
     The page tells what was read and whether the fit converged, and has the map, predictive checks,
-    tables and a methods paragraph. For item responses it also tells whether the map is needed, and
-    how the items cluster.
+    tables and a methods paragraph. For item responses it opens with the items and pairs to look at,
+    and tells the reliability, whether the map is needed, and how the items cluster.
 
     Parameters
     ----------

@@ -8,8 +8,8 @@ import xarray as xr
 
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.results.intervals import CI_PROB
-from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.networks.fit import NetworkFit
+from lsirm_pymc.stats.exam.review import Review
 from lsirm_pymc.stats.maps.clusters import Clusters
 from lsirm_pymc.stats.maps.modes import modes
 
@@ -53,19 +53,42 @@ def _compact(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[:, table.astype(object).fillna("").ne("").any()]
 
 
-def item_section(fit: ItemFit, table: pd.DataFrame, clusters: Clusters | str) -> Section:
+def reliability_section(table: pd.DataFrame) -> Section:
+    """Show the table of reliabilities."""
+    about = (
+        "With 90% intervals. Alpha is Cronbach's, marginal reliability comes from the test's "
+        "information, and the empirical one from the persons' own estimates."
+    )
+    if "difference" in table:
+        about += (
+            " Estimates for the trait allow for local dependence; beside them is what the same "
+            "items would give if they were independent. Ability also takes in what the dependence "
+            "adds to a person's score."
+        )
+    shown = _compact(table.drop(columns="posterior", errors="ignore"))
+    if table.index.nlevels > 1:
+        shown.index = pd.Index(map(": ".join, table.index), name="statistic")
+    return Section("Reliability", about, shown.rename(columns=lambda x: x.replace("_", " ")))
+
+
+def item_section(review: Review, clusters: Clusters | str) -> Section:
     """Show an item response model's item table."""
+    fit = review.fit
+    table = review.items
     of_families = [name for part in fit.design.parts for name in part.family.dims]
     shown = table[["family", "n", "mean"]].copy()
     for name in (*_ITEM_ESTIMATES, *of_families):
         if f"{name}_lower" in table:
             shown[name] = _with_interval(table, name)
+    if review.item_fit is not None:
+        shown = shown.join(review.item_fit[["infit", "outfit"]])
     if isinstance(clusters, Clusters) and clusters.clear:
         shown["cluster"] = clusters.labels.astype(str)
     notes = _compact(table.filter(["trait", "text", "note"]))
     about = (
         "Posterior means with 90% intervals. Easiness and difficulty are in logits, net of the "
-        "item's mean distance from the persons; alpha is the slope on the trait."
+        "item's mean distance from the persons; alpha is the slope on the trait. Infit and outfit "
+        "are near 1 for an item that fits."
     )
     return Section("Items", about, shown.join(notes).set_axis(labelled(table).index))
 

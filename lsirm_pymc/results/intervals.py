@@ -9,7 +9,8 @@ from lsirm_pymc.core.aliases import Array
 CI_PROB = 0.9
 
 
-def _tails(ci_prob: float) -> list[float]:
+def tails(ci_prob: float) -> list[float]:
+    """Give the probabilities below the two ends of an equal-tailed interval."""
     if not 0 < ci_prob < 1:
         raise ValueError(f"ci_prob={ci_prob!r} must lie between 0 and 1.")
     return [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
@@ -17,13 +18,13 @@ def _tails(ci_prob: float) -> list[float]:
 
 def interval(draws: Array, name: str, ci_prob: float = CI_PROB) -> dict[str, Array]:
     """Give the mean and the equal-tailed interval along the first axis, as named columns."""
-    lower, upper = np.quantile(draws, _tails(ci_prob), axis=0)
+    lower, upper = np.quantile(draws, tails(ci_prob), axis=0)
     return {name: draws.mean(axis=0), f"{name}_lower": lower, f"{name}_upper": upper}
 
 
 def normal_interval(mean: Array, sd: Array, name: str, ci_prob: float) -> dict[str, Array]:
     """Give the same columns for normal posteriors."""
-    lower, upper = mean + ndtri(_tails(ci_prob))[:, None] * sd
+    lower, upper = mean + ndtri(tails(ci_prob))[:, None] * sd
     return {name: mean.astype(float), f"{name}_lower": lower, f"{name}_upper": upper}
 
 

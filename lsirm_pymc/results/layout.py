@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.aliases import Array, Json
 from lsirm_pymc.data.networks.network import Network
 from lsirm_pymc.data.responses import Responses, Scale
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.structure import TABLE_DIMS, Structure
 from lsirm_pymc.models.forms import ItemForm
 
-FORMAT = 4
+FORMAT = 5
 _LONG = 1_000_000
 
 # Where a fit keeps the aligned positions, if the sampled ones had to stay as they were.
@@ -83,9 +83,23 @@ def info_from_json(text: str, index: pd.Index) -> pd.DataFrame:
     return table.set_axis(saved["columns"], axis=1).set_axis(index)
 
 
+def _by_answer(data: Responses) -> tuple[dict[str, Array], dict[str, Json]]:
+    """Give the columns beside the answers as numbers, and the categories behind any codes."""
+    columns = {f"answer_info_{k}": x for k, (_, x) in enumerate(data.answer_info.items())}
+    if data.choices is not None:
+        columns["choice"] = pd.Series(data.choices)
+    coded = {name: x.cat for name, x in columns.items() if x.dtype == "category"}
+    numbers = columns | {name: x.codes for name, x in coded.items()}
+    categories: dict[str, Json] = {name: x.categories.tolist() for name, x in coded.items()}
+    return {name: x.to_numpy() for name, x in numbers.items()}, categories
+
+
 def write_responses(data: Responses) -> xr.Dataset:
     """Put all of a `Responses` into a dataset of numbers and text."""
+    by_answer, categories = _by_answer(data)
     about = {
+        "answer_info": list(data.answer_info.columns),
+        "categories": categories,
         "scales": [[scale.family, scale.levels, scale.labels] for scale in data.scales],
         "set_aside": data.set_aside,
         "notes": data.notes,
@@ -104,6 +118,7 @@ def write_responses(data: Responses) -> xr.Dataset:
         "item_index": xr.Variable("answer", data.item.astype("int32", copy=False)),
         "value": xr.Variable("answer", data.value),
     }
+    answers |= {name: xr.Variable("answer", values) for name, values in by_answer.items()}
     answers = {name: packed(variable) for name, variable in answers.items()}
     labels = {"person": coordinate(data.persons), "item": coordinate(data.items)}
     return xr.Dataset(answers | text_variables(texts), labels)
@@ -114,6 +129,14 @@ def read_responses_group(idata: xr.DataTree) -> Responses:
     saved = group_of(idata, "responses")
     about = json.loads(saved["about"].values.item())
     persons, items = (pd.Index(saved[name].values, name=name) for name in ("person", "item"))
+    coded = {
+        name: pd.Categorical.from_codes(saved[name].values, categories)
+        for name, categories in about.get("categories", {}).items()
+    }
+    answer_info = {
+        name: coded.get(f"answer_info_{k}", saved[f"answer_info_{k}"].values)
+        for k, name in enumerate(about.get("answer_info", ()))
+    }
     return Responses(
         persons,
         items,
@@ -129,6 +152,8 @@ def read_responses_group(idata: xr.DataTree) -> Responses:
         about["simulated"],
         about.get("recoded", {}),
         about.get("reading", {}),
+        answer_info=pd.DataFrame(answer_info),
+        choices=coded.get("choice"),
     )
 
 

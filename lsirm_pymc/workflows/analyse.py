@@ -27,19 +27,17 @@ from lsirm_pymc.inference.options import FitOptions
 from lsirm_pymc.models.irt.irt3pl import IRT3PL
 from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
 from lsirm_pymc.models.irt.model import ItemModel, ModelOptions
-from lsirm_pymc.models.irt.options import (
-    FamilyChoice,
-    TraitChoice,
-    can_be_guessed,
-    check_ndim,
-    item_families,
-)
+from lsirm_pymc.models.irt.options import FamilyChoice, can_be_guessed, check_ndim, item_families
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 from lsirm_pymc.models.registry import baseline_of, item_model
+from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.likelihood import predicts_persons
 from lsirm_pymc.results.items.posterior import ItemPosterior
+from lsirm_pymc.stats.checks.pairs import MOST_ITEMS
 from lsirm_pymc.stats.compare.criteria import UNRELIABLE_SHARE, unreliable_share
 from lsirm_pymc.stats.compare.evidence import rivals_of
 from lsirm_pymc.stats.compare.saved import SavedAnalysis
+from lsirm_pymc.stats.exam.dependence import dependence_of
 from lsirm_pymc.workflows.checkpoints import Checkpoints
 from lsirm_pymc.workflows.comparison import compare
 
@@ -189,6 +187,11 @@ def _compared(
     return comparison | {"remarks": remarks}
 
 
+def without_map(fits: Mapping[str, xr.DataTree]) -> xr.DataTree | None:
+    """Pick from what `analyse` gave the leading model less its map, if it has one."""
+    return next(iter(list(fits.values())[1:]), None)
+
+
 def analyse(
     data: AnswerTable,
     *,
@@ -200,6 +203,8 @@ def analyse(
     traits: TraitChoice = None,
     formula: str | None = None,
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    groups: str | None = None,
     max_time: float | None = None,
     checkpoints: FilePath | None = None,
     **sampling: Unpack[FitOptions],
@@ -221,8 +226,10 @@ def analyse(
         ``"auto"`` goes from 2 axes up to at most 6, while the next one improves the prediction of
         new persons clearly and by at least 8% of all that the map gains. A smaller gain
         counts only if the next axis brings none. Cheap fits decide that.
-    family, gamma, priors, traits, formula, trait_shape
+    family, gamma, priors, traits, formula, trait_shape, testlets
         As for the model's factory, but `gamma` is "spike_slab" by default.
+    groups : str, optional
+        As for `dependence_checks`, which the fit without a map is put to.
     max_time : float, optional
         Seconds for the choice of axes and all the fits together. A comparison that would need
         refits is then left out.
@@ -245,7 +252,12 @@ def analyse(
     sampling["method"], _ = method_for(data, sampling.get("method"))
     gamma = "spike_slab" if gamma is None else gamma
     options = ModelOptions(
-        family=family, priors=priors, traits=traits, formula=formula, trait_shape=trait_shape
+        family=family,
+        priors=priors,
+        traits=traits,
+        formula=formula,
+        trait_shape=trait_shape,
+        testlets=testlets,
     )
     models = _Models(main, data, gamma, options)
     cheap = models.on_a_sample(np.random.default_rng(0))
@@ -290,5 +302,8 @@ def analyse(
             fits[baseline] = fitted(baseline, 0, guessing=False, share=1)
             may_refit = max_time is None and sampling["method"] == "nuts"
             saved |= _compared(fits, may_refit, sampling)
+        plain = ItemFit(without_map(fits) or fits[main.name], mode=None)
+        if len(data.items) <= MOST_ITEMS:
+            saved["dependence"] = dependence_of(plain, groups).saved()
     fits[main.name]["lsirm/analysis"] = xr.DataArray(np.array(json.dumps(saved), object))
     return fits

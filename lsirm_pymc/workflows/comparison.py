@@ -19,7 +19,8 @@ from lsirm_pymc.errors import DataError
 from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.irt.model import ModelOptions
-from lsirm_pymc.models.irt.options import FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 from lsirm_pymc.models.registry import baseline_of, item_model
 from lsirm_pymc.results.fit import Fit, check_by
 from lsirm_pymc.results.items.fit import ItemFit

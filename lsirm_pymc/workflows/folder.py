@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.data.responses import Responses
@@ -15,13 +16,18 @@ from lsirm_pymc.models.registry import item_model
 from lsirm_pymc.plots.maps import plot_map
 from lsirm_pymc.reports.page import clusters_if_any, render
 from lsirm_pymc.reports.spreadsheets import write_table
-from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.stats.classical.distractors import distractors
+from lsirm_pymc.stats.exam.review import Review
 from lsirm_pymc.stats.maps.clusters import Clusters
-from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
+from lsirm_pymc.stats.tables.parameters import person_table, threshold_table
 from lsirm_pymc.workflows.checkpoints import remove_checkpoints, save_fit
 from lsirm_pymc.workflows.replacing import UNFINISHED, replace_all
 
-FILES = ("fit.nc", "items.csv", "persons.csv", "thresholds.csv", "map.png", "report.html")
+WITHOUT_MAP = "fit_without_map.nc"
+FILES = (
+    "fit.nc", WITHOUT_MAP, "items.csv", "options.csv", "persons.csv", "thresholds.csv", "map.png",
+    "report.html",
+)  # fmt: skip
 
 
 def files_of(data: Responses, model: str | None, family: FamilyChoice) -> list[str]:
@@ -29,34 +35,49 @@ def files_of(data: Responses, model: str | None, family: FamilyChoice) -> list[s
     files = list(FILES)
     if not item_model(model or LSIRM2PL.name).has_map:
         files.remove("map.png")
+        files.remove(WITHOUT_MAP)
+    if data.choices is None:
+        files.remove("options.csv")
     if not any(family_named(name).has_thresholds for name in item_families(data, family)):
         files.remove("thresholds.csv")
     return files
 
 
-def _write_all(idata: xr.DataTree, folder: Path) -> None:
-    fit = ItemFit(idata)
-    items = item_table(idata)
+def _beside(table: pd.DataFrame, checked: pd.DataFrame | None) -> pd.DataFrame:
+    """Add the columns of a check that has a row for each of the table's."""
+    if checked is None or len(checked) < len(table):
+        return table
+    own = checked.drop(columns=["n", "posterior", "reversed"], errors="ignore")
+    return table.rename(columns={name: f"{name}_info" for name in own}).join(own)
+
+
+def _write_all(review: Review, folder: Path) -> None:
+    fit = review.fit
+    idata = fit.idata
     clusters = clusters_if_any(idata)
-    with_clusters = items
+    items = _beside(review.items, review.item_fit)
     color = None
     if isinstance(clusters, Clusters):
         labels = clusters.labels.astype("Int64")
-        with_clusters = items.rename(columns={"cluster": "cluster_info"}).join(labels)
+        items = _beside(items, labels.to_frame().reindex(items.index))
         color = labels if labels.max() > 1 else None
-    write_table(with_clusters, folder / "items.csv")
+    write_table(items, folder / "items.csv")
+    if fit.data.choices is not None:
+        write_table(distractors(fit.data), folder / "options.csv")
     give_back_freed()
-    write_table(person_table(idata), folder / "persons.csv")
+    write_table(_beside(person_table(idata), review.person_fit), folder / "persons.csv")
     give_back_freed()
     if len(fit.design.cut_item):
         write_table(threshold_table(idata), folder / "thresholds.csv")
     if fit.has_map:
         plot_map(idata, color=color).savefig(folder / "map.png", dpi=150)
-    (folder / "report.html").write_text(render(idata, clusters, items), encoding="utf-8")
+    (folder / "report.html").write_text(render(idata, clusters, review), encoding="utf-8")
 
 
-def write_results(idata: xr.DataTree, folder: Path, inputs: Iterable[Path] = ()) -> list[str]:
-    """Write the leading fit of `analyse` into `folder`, and name the files.
+def write_results(
+    review: Review, without_map: xr.DataTree | None, folder: Path, inputs: Iterable[Path] = ()
+) -> list[str]:
+    """Write the leading fit of `analyse` and any without the map, and name the files.
 
     If anything fails, earlier results stay as they were, and the new fit is kept beside them.
     """
@@ -65,8 +86,10 @@ def write_results(idata: xr.DataTree, folder: Path, inputs: Iterable[Path] = ())
     try:
         for name in FILES:
             (staging / name).unlink(missing_ok=True)
-        save_fit(idata, staging / "fit.nc")
-        _write_all(idata, staging)
+        save_fit(review.fit.idata, staging / "fit.nc")
+        if without_map is not None:
+            save_fit(without_map, staging / WITHOUT_MAP)
+        _write_all(review, staging)
         written = [name for name in FILES if (staging / name).exists()]
         replace_all(staging, folder, written, FILES, inputs)
     except BaseException as error:

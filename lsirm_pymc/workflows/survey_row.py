@@ -20,13 +20,17 @@ from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import MOST_ITEMS, q3
 from lsirm_pymc.stats.compare.findings import findings
+from lsirm_pymc.stats.compare.saved import saved_analysis
+from lsirm_pymc.stats.exam.dependence import group_column
 from lsirm_pymc.stats.tables.parameters import item_table
 from lsirm_pymc.workflows.analyse import analyse
 
 COLUMNS = (
     "persons", "items", "answers", "missing", "format", "model", "ndim", "posterior", "gamma",
-    "gamma_lower", "gamma_upper", "verdict", "log_bayes_factor", "loo_gain", "loo_gain_se",
-    "loo_by", "q3_flagged", "q3_mean_abs", "converged", "max_rhat", "min_ess", "modes",
+    "gamma_lower", "gamma_upper", "verdict", "log_bayes_factor", "inclusion_probability",
+    "loo_gain", "loo_gain_se", "loo_by", "q3_flagged", "q3_mean_abs", "speededness",
+    "speededness_p", "speededness_flagged", "testlets", "testlets_p", "testlets_flagged",
+    "converged", "max_rhat", "min_ess", "modes",
     "item_groups", "notes", "problem",
 )  # fmt: skip
 
@@ -41,14 +45,6 @@ class TableResult(TypedDict):
     row: Row
     items: dict[str, Json] | None
     final: bool
-
-
-def _group_column(info: pd.DataFrame, wanted: str | None) -> str | None:
-    """Find the column that groups the items: the one asked for, or the first that could."""
-    if wanted is not None:
-        return wanted if wanted in info else None
-    fitting = [name for name in info if 2 <= info[name].nunique() <= len(info) / 2]
-    return next((name for name in fitting if name not in ("text", "value_labels")), None)
 
 
 def _fill(
@@ -66,7 +62,7 @@ def _fill(
         "missing": data.missing_share,
         "notes": " ".join(data.notes),
     }
-    fits = analyse(data, cores=1, progressbar=False, **options)  # type: ignore[arg-type]
+    fits = analyse(data, groups=groups, cores=1, progressbar=False, **options)  # type: ignore[arg-type]
     name, idata = next(iter(fits.items()))
     fit = ItemFit(idata)
     found = findings(idata)
@@ -88,6 +84,7 @@ def _fill(
         row |= {
             "verdict": found.evidence.verdict,
             "log_bayes_factor": found.evidence.log_bayes_factor,
+            "inclusion_probability": found.evidence.inclusion_probability,
         }
     baseline = next((other for other in fits if not item_model(other).has_map), None)
     if found.comparison is not None:
@@ -97,10 +94,14 @@ def _fill(
     if baseline and len(data.items) <= MOST_ITEMS:
         checked = q3(fits[baseline])
         row |= {"q3_flagged": checked.flagged_share, "q3_mean_abs": checked.mean_abs}
+    if dependence := saved_analysis(idata).get("dependence"):
+        for check, outcome in dependence["checks"].items():
+            row[str(check)] = outcome["q3"] - outcome["against"]
+            row |= {f"{check}_{key}": outcome[key] for key in ("p", "flagged")}
 
     items = item_table(idata)
     first = {"order": np.arange(1, len(items) + 1)}
-    if column := _group_column(data.item_info, groups):
+    if column := group_column(data.item_info, groups):
         row["item_groups"] = column
         first["group"] = data.item_info[column]
     return pd.DataFrame(first, items.index).join(items.drop(columns=list(first), errors="ignore"))

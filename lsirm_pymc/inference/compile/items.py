@@ -192,7 +192,7 @@ class ItemTarget(Target):
 
     def align_groups(self, groups: dict[str, xr.Dataset], run: Run) -> bool:
         declared = super().align_groups(groups, run)
-        if not self.form.ndim or self.turning.variables:
+        if not self.form.ndim or self.turning.variables or self.form.anchors:
             return declared
         # Turning would break a pin, or part the positions from the variables that go with them.
         # So those stay as they were sampled, and the map gets copies.

@@ -60,7 +60,7 @@ class _Reader(NamedTuple):
         """Gather those of a part's persons who are not in the sample."""
         data = self._answers(part)
         form = self.form
-        terms = Terms(self.sample, form.formula, form.traits, data.person_info)
+        terms = Terms(self.sample, form, data)
         structure = terms.structure(form.ndim, form.inner)
         design = Design(data, self.families, structure, self.scaling)
         rows = np.flatnonzero(~data.persons.isin(self.sample.persons))

@@ -40,8 +40,13 @@ _ROUGH = 0.25  # and at any cost
 
 _SMALL = 160_000  # cells, over which a pass is so cheap that a smaller error is worth mending
 _SHARE_IF_SMALL = 0.5
+_LANGEVIN_IS_QUICKER = 400_000  # cells, up to which it samples a map sooner than steered chains
 _VERY_MANY = 200_000  # persons
 _MOST_EXPANSIONS = 4
+
+
+class NotWorthSteering(Exception):
+    """The surrogate is too rough, on a table that is small enough to sample with its persons."""
 
 
 class Drawn(NamedTuple):
@@ -154,6 +159,9 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
     if not settings.out_of_time and _is_too_rough(check, model.target, table):
+        is_whole = not model.target.design.data.parts
+        if model.has_map and is_whole and table.n_cells <= _LANGEVIN_IS_QUICKER:
+            raise NotWorthSteering
         settings.bar.set_description_str("Sampling the items on all persons")
         step = chains.steered(check.missed_at, _worst_error(check, model.target))
         for _ in range(_STEERED_WARM_UP):

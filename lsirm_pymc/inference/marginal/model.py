@@ -49,7 +49,7 @@ class MarginalModel:
         self.columns = np.zeros(0, int)
         if isinstance(side.u, pt.TensorVariable) or side.u.size:
             form = target.form
-            terms = Terms(target.design.data, form.formula, form.traits)
+            terms = Terms(target.design.data, form)
             of_persons = PersonTerms.of(terms, target.design.structure)
             self.columns = np.unique(of_persons.covariates.indices)
             self.covariates = of_persons.covariates[:, self.columns]

@@ -6,6 +6,7 @@ is then found and sampled about its peaks, and a faint one about that plain mode
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,13 @@ from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.inference.marginal import starts
 from lsirm_pymc.inference.marginal.climb import Foothold, from_afar, on_all, roughly_on_all
 from lsirm_pymc.inference.marginal.dealing import Dealt, deal
-from lsirm_pymc.inference.marginal.drawing import Drawn, about_peak, mass_of, rough_mass
+from lsirm_pymc.inference.marginal.drawing import (
+    Drawn,
+    NotWorthSteering,
+    about_peak,
+    mass_of,
+    rough_mass,
+)
 from lsirm_pymc.inference.marginal.faint import FaintMap
 from lsirm_pymc.inference.marginal.model import MarginalModel
 from lsirm_pymc.inference.marginal.persons import summarise
@@ -56,6 +63,8 @@ def obstacle(target: ItemTarget) -> str | None:
         return "it runs on the plain graph"
     if target.normal_persons is None or "extra" in target.inputs:
         return "its persons cannot be integrated out"
+    if "answer_effects" in target.inputs:
+        return "it has covariates that vary from answer to answer"
     has_effects = "theta_mean" in target.normal_persons.trait_prior or target.form.formula
     if has_effects and not target.can_rebuild:
         return "its persons have effects that are not a factory's own"
@@ -210,7 +219,8 @@ def sample_on_marginal(target: ItemTarget, settings: Settings) -> Sampled | None
     """Fit a model that has no `obstacle`; None if the checks leave no surrogate that serves."""
     model = MarginalModel(target)
     give_back_freed()
-    with open_pool(settings.cores, settings.scheduler) as pool:
+    sampled = None
+    with open_pool(settings.cores, settings.scheduler) as pool, suppress(NotWorthSteering):
         sampled = _Route(model, deal(model, pool, settings.rng), settings).sampled()
     give_back_freed()
     return sampled

@@ -21,7 +21,7 @@ from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.intervals import CI_PROB, position_columns
 from lsirm_pymc.results.items.abilities import AbilityScale, item_penalties, person_columns
 from lsirm_pymc.results.items.posterior import ItemPosterior
-from lsirm_pymc.results.items.tables import with_answers
+from lsirm_pymc.results.items.tables import fitted_abilities, with_answers
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.workers import Scheduler, Task, in_order, seeds
 
@@ -137,7 +137,8 @@ def score(
     Returns
     -------
     DataFrame
-        The columns of `person_table`. ``attrs["diagnostics"]`` has the median effective sample size
+        The columns of `person_table`, with percentiles among the fit's persons.
+        ``attrs["diagnostics"]`` has the median effective sample size
         of theta, its 5% quantile ``ess_low``, and whether the fit had converged.
 
     Warns
@@ -164,7 +165,7 @@ def score(
     def tasks() -> Iterator[Task]:
         for first, seed in zip(starts, seeds(random_seed, len(starts)), strict=True):
             some = new.of_persons(np.arange(first, min(first + CHUNK, len(new.persons))))
-            terms = Terms(fit.data, form.formula, form.traits, some.person_info)
+            terms = Terms(fit.data, form, some)
             structure = terms.structure(form.ndim, form.inner)
             answers = replace(some, person_info=some.person_info[[]])
             design = Design(answers, fit.design.families, structure, scaling)
@@ -175,6 +176,6 @@ def score(
         _score_chunk, tasks(), len(starts), "Scoring", progressbar, cores=cores, scheduler=scheduler
     )
     ess = np.concatenate([block.pop("ess") for block in blocks])
-    table = with_answers(blocks, new, fit)
+    table = with_answers(blocks, new, fit, fitted_abilities(fit))
     table.attrs["diagnostics"] = _diagnostics(ess[~np.isnan(ess)], sides[0].count, fit)
     return table

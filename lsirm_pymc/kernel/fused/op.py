@@ -78,7 +78,7 @@ def variant_for(design: Design, part: Part, inputs: Inputs, by_person: bool) -> 
         cell_key(part.family),
         structure.n_features,
         structure.n_distance_axes,
-        shifted="extra" in inputs,
+        shifted="extra" in inputs or "answer_effects" in inputs,
         by_person=by_person,
     )
 
@@ -101,7 +101,9 @@ def fused_log_likelihood(design: Design, inputs: Inputs, y: Array, dtype: str) -
     the plain graph.
     """
     n_items = len(design.data.items)
-    regrouped = design.structure.converted(pytensor.shared).kernel_inputs(GRAPH, inputs)
+    structure = design.structure.converted(pytensor.shared)
+    regrouped = structure.kernel_inputs(GRAPH, inputs)
+    by_cell = structure.by_cell(GRAPH, inputs)
     answers = [np.count_nonzero(~np.isnan(y[design.cells_of(i)])) for i in range(n_items)]
     total = pytensor.shared(np.array(-np.log(design.unit) @ answers))
     for part in design.parts:
@@ -110,8 +112,8 @@ def fused_log_likelihood(design: Design, inputs: Inputs, y: Array, dtype: str) -
             continue
         tiles = lay_out(design, part, y, dtype)
         shift = np.empty(0)
-        if "extra" in inputs:
-            shift = inputs["extra"].ravel()[pytensor.shared(tiles.cells(n_items))]
+        if by_cell is not None:
+            shift = by_cell.ravel()[pytensor.shared(tiles.cells(n_items))]
         auxiliary = part.with_shared_indices().auxiliary(GRAPH, inputs)
         data = [pytensor.shared(array, borrow=True) for array in tiles]
         op = FusedLikelihood(variant_for(design, part, inputs, by_person=False))

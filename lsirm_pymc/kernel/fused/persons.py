@@ -55,8 +55,8 @@ class PersonLikelihood:
     def _fused(self, part: Part, inputs: Draws, regrouped: list[Array]) -> _Terms:
         tiles = self._tiles[part]
         shift = np.empty(0)
-        if "extra" in inputs:
-            shift = inputs["extra"].ravel()[tiles.cells(len(self.design.data.items))].astype(float)
+        if (by_cell := self.design.structure.by_cell(NUMPY, inputs)) is not None:
+            shift = by_cell.ravel()[tiles.cells(len(self.design.data.items))].astype(float)
         auxiliary = np.ascontiguousarray(part.auxiliary(NUMPY, inputs), float)
         run = _kernel(variant_for(self.design, part, inputs, by_person=True))
         total, *gradients = run(*regrouped, auxiliary, shift, *tiles)

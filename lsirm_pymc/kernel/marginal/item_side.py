@@ -91,8 +91,8 @@ def item_side(xp: Functions, design: Design, inputs: Mapping[str, Tensor]) -> It
     if "trait_shape" in inputs:
         slopes = slopes * inputs["trait_shape"]
 
-    if "extra" in inputs:
-        u = xp.concatenate([u, inputs["extra"]], axis=1)
+    if (by_cell := structure.by_cell(xp, inputs)) is not None:
+        u = xp.concatenate([u, by_cell], axis=1)
         v = xp.concatenate([v, np.eye(n_items)], axis=1)
     elif inputs.keys().isdisjoint({"theta_mean", "item_effects", "person_effects"}):
         u = np.zeros((0, 0))

@@ -13,7 +13,7 @@ from lsirm_pymc.core.scales import normal_text, sd_text
 from lsirm_pymc.kernel.structure import INPUT_DIMS
 from lsirm_pymc.models.components.base import Building, Component, ItemTruth
 from lsirm_pymc.models.components.correlations import correlation_root
-from lsirm_pymc.models.formula.terms import INTERCEPT, Term, Terms, coefficients_name
+from lsirm_pymc.models.formula.terms import COHORT_MEAN, INTERCEPT, Term, Terms
 
 _UNITS = "for an indicator's step or two SDs of a number"
 
@@ -35,7 +35,9 @@ class Effects(Component):
         terms = building.terms
         building.coefficients[terms.fixed] = _fixed_effects(terms, building.priors)
         for term in terms.varying:
-            if not term.with_beta:
+            if term.group == COHORT_MEAN:
+                building.coefficients[term] = _cohort_mean(building.priors)
+            elif not term.with_beta:
                 building.coefficients[term] = _varying_effects(term, building)
         return {}
 
@@ -51,13 +53,14 @@ class Effects(Component):
         by_input = {
             "item_effects": terms.person_covariates,
             "person_effects": terms.item_covariates,
+            "answer_effects": terms.answer_covariates,
         }
         for name, covariates in by_input.items():
             effects = building.effects_on(name)
             if covariates and effects is not None:
                 dims = INPUT_DIMS[name]
-                pm.modelcontext(None).add_coord(dims[1], list(covariates))
-                table = effects.reshape((-1, len(covariates)))
+                pm.modelcontext(None).add_coord(dims[-1], list(covariates))
+                table = effects.reshape((-1, len(covariates))) if len(dims) == 2 else effects
                 inputs[name] = pm.Deterministic(name, table, dims=dims)
         return inputs
 
@@ -75,13 +78,19 @@ def _fixed_effects(terms: Terms, priors: Priors) -> TensorVariable:
     return (shared("standardiser", terms.standardiser()) * standard).sum(axis=1)
 
 
+def _cohort_mean(priors: Priors) -> TensorVariable:
+    """Add these persons' mean theta, on the scale of an earlier fit."""
+    declare_prior(f"the cohort's mean theta ~ {normal_text((0, priors.effect))}")
+    return declare(pm.Normal(COHORT_MEAN, 0, priors.effect), "population")
+
+
 def _name_effects(building: Building) -> None:
     """Add `effect`: the coefficients, after the intercept at which every covariate is 0."""
     terms = building.terms
     columns = terms.fixed.columns
     coefficients = building.coefficients[terms.fixed]
     mean_slope = pt.mean(building.inputs.get("alpha", 1.0))
-    on_trait = np.array([not column.item_name for column in columns], bool)
+    on_trait = np.array([not (x.item_name or x.by_answer) for x in columns], bool)
     means = np.array([terms.mean(column) for column in columns]) * pt.where(on_trait, mean_slope, 1)
     intercept = building.mean_easiness - (means * coefficients).sum()
 
@@ -126,4 +135,4 @@ def _varying_effects(term: Term, building: Building) -> TensorVariable:
         standard = with_easiness @ root[1:].T
     elif term.correlated and len(names) > 1:
         standard = standard @ correlation_root(group, names, priors.correlation).T
-    return pm.Deterministic(coefficients_name(group), standard * sds, dims=dims)
+    return pm.Deterministic(term.variable, standard * sds, dims=dims)

@@ -28,18 +28,20 @@ class Traits(Component):
         if (effects := building.effects_on("theta")) is not None:
             mean = pm.Deterministic("theta_mean", effects, dims="person")
 
-        # Slopes with a learned mean carry the trait's spread.
-        unit_sd = building.form.slopes and priors.alpha is None
+        # Slopes with a learned mean carry the trait's spread, unless anchors have set their scale.
+        form = building.form
+        unit_sd = form.slopes and priors.alpha is None and not form.anchors
         if unit_sd:
             declare_prior("theta ~ Normal(0, SD 1)")
         else:
-            declare_prior(f"theta normal with mean 0, and {sd_text('its SD', priors.sigma_theta)}")
+            centre = "about the cohort's mean" if form.anchors else "with mean 0"
+            declare_prior(f"theta normal {centre}, and {sd_text('its SD', priors.sigma_theta)}")
 
         estimated = building.form.trait_shape == "estimated"
         if building.terms.traits and estimated:
             raise ValueError('trait_shape="estimated" is for a single trait. Leave it out.')
         if building.terms.traits:
-            return {"theta": self._several(building.terms, mean, unit_sd, priors)}
+            return {"theta": self._several(building, mean, unit_sd)}
         sd = 1.0 if unit_sd else add_sd("sigma_theta", priors.sigma_theta)
         if estimated:
             return {"theta": pm.Deterministic("theta", mean + sd * self._shaped(), dims="person")}
@@ -61,15 +63,17 @@ class Traits(Component):
         return shaped(declare(pm.Normal("theta_raw", dims="person"), "latent"), shape)
 
     def _several(
-        self, terms: Terms, mean: TensorVariable | float, unit_sd: bool, priors: Priors
+        self, building: Building, mean: TensorVariable | float, unit_sd: bool
     ) -> TensorVariable:
+        terms = building.terms
+        priors = building.priors
         names = [trait.name for trait in terms.traits]
         pm.modelcontext(None).add_coord("trait", names)
         theta = declare(pm.Normal("theta_raw", dims=("person", "trait")), "latent")
         if terms.correlated_traits:
             theta = theta @ correlation_root("trait", names, priors.correlation).T
 
-        if not terms.abilities.all():
+        if not (terms.abilities.all() or building.form.own_slopes):
             theta = theta * self._general_and_slope_sds(terms, unit_sd, priors)
         elif not unit_sd:
             theta = theta * add_sd("sigma_theta", priors.sigma_theta, "trait")
@@ -77,7 +81,7 @@ class Traits(Component):
         return pm.Deterministic("theta", theta, dims=("person", "trait"))
 
     def _general_and_slope_sds(self, terms: Terms, unit_sd: bool, priors: Priors) -> TensorVariable:
-        """Add the SD of a general trait, and those of persons' slopes on properties of items."""
+        """Add the SD of a general trait, and those of testlets or slopes on properties of items."""
         general = 1.0 if unit_sd else add_sd("theta_intercept_sd", priors.sigma_theta)
         declare_prior(varying_effects_text(priors))
         scales = [priors.effect_sd / trait.scale for trait in terms.traits[1:]]

@@ -1,13 +1,13 @@
-"""Columns of a formula, each the product of a number for the person and one for the item.
+"""Columns of a formula, each the product of numbers for the person, the item and the answer.
 
-formulaic parses the terms and codes each factor, on the table of persons or of items that holds it.
-No table of all cells is ever made.
+formulaic parses the terms and codes each factor, on the table that holds it. Only what varies from
+answer to answer makes a table of all cells.
 """
 
 import re
 import warnings
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 from typing import Self, cast
@@ -19,6 +19,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.models.formula.expressions import checked
 
@@ -27,7 +28,8 @@ from lsirm_pymc.models.formula.expressions import checked
 class Column:
     """One column. A side on which it does not vary has no name and the value 1.
 
-    `scale` is a typical change in it: 1 for an indicator, and two SDs for a number.
+    `scale` is a typical change in it: 1 for an indicator, and two SDs for a number. `answer` is by
+    person and item, and NaN where there is no answer.
     """
 
     name: str = ""
@@ -37,6 +39,16 @@ class Column:
     item: Array | float = 1.0
     scale: float = 1.0
     order: int = 0
+    answer: Array | float = 1.0
+
+    @property
+    def by_answer(self) -> bool:
+        """Whether the column varies from answer to answer."""
+        return isinstance(self.answer, np.ndarray)
+
+    def in_cells(self) -> Array:
+        """Give its values, in a shape that broadcasts to persons by items."""
+        return np.reshape(self.person, (-1, 1)) * self.item * self.answer
 
     def __mul__(self, other: Self) -> "Column":
         return Column(
@@ -47,6 +59,7 @@ class Column:
             self.item * other.item,
             self.scale * other.scale,
             self.order + other.order,
+            self.answer * other.answer,
         )
 
 
@@ -79,44 +92,51 @@ def typical_change(values: Array) -> float:
 
 
 class Covariates:
-    """The tables that a formula reads. `new_persons` are coded as the others, and follow them."""
+    """The tables that a formula reads. `new` persons are coded as the others, and follow them."""
 
-    def __init__(
-        self, persons: pd.DataFrame, items: pd.DataFrame, new_persons: pd.DataFrame | None = None
-    ) -> None:
-        self.tables = {"person": persons, "item": items}
-        self.new_persons = new_persons
-        self.fitted = len(persons)
-        self.rows = self.fitted + (0 if new_persons is None else len(new_persons))
+    def __init__(self, data: Responses, items: pd.DataFrame, new: Responses | None = None) -> None:
+        self.tables = {"person": data.person_info, "item": items, "answer": data.answer_info}
+        self._sources = [data] if new is None else [data, new]
+        self.fitted = len(data.persons)
+        self.rows = sum(len(source.persons) for source in self._sources)
 
     def side_of(self, name: str) -> str:
-        """Tell whether a column describes persons or items."""
+        """Tell whether a column describes persons, items or answers."""
         sides = [side for side, table in self.tables.items() if name in table]
-        if len(sides) == 2:
-            raise DataError(f"Both person_info and item_info have a column {name!r}. Rename one.")
-        if not sides:
-            persons, items = (listing(table.columns, 20) for table in self.tables.values())
+        if len(sides) > 1:
             raise DataError(
-                f"The formula names {name!r}, which describes neither persons ({persons}) nor "
-                f"items ({items}). Add it with person_info= or item_info=; what varies from answer "
-                "to answer goes in through extra=."
+                f"Both {sides[0]}_info and {sides[1]}_info have a column {name!r}. Rename one."
+            )
+        if not sides:
+            known = [f"{x}s ({listing(table.columns, 20)})" for x, table in self.tables.items()]
+            raise DataError(
+                f"The formula names {name!r}, which describes neither {' nor '.join(known)}. Add "
+                "it with person_info=, item_info= or answer_info=."
             )
         return sides[0]
 
     def frames(self, side: str, names: list[str]) -> list[pd.DataFrame]:
         """Give these columns for those who are fitted, and then for any new persons."""
-        frames = [self.tables[side][names]]
-        if side == "person" and self.new_persons is not None:
-            if absent := [name for name in names if name not in self.new_persons]:
-                raise DataError(f"The new persons lack {listing(absent)}. Add it to person_info=.")
-            frames.append(self.new_persons[names])
-        for frame, name in product(frames, names):
-            if (gaps := frame[name].isna()).any():
-                raise DataError(
-                    f"{name!r} is missing for {gaps.sum()} {side}s: {listing(frame.index[gaps])}. "
-                    "Fill it in, give the gaps a level of their own, or leave them out."
-                )
-        return [frame.apply(_without_unused) for frame in frames]
+        frames = []
+        for source in self._sources[: 1 if side == "item" else 2]:
+            table = self.tables[side] if side == "item" else getattr(source, f"{side}_info")
+            if absent := [name for name in names if name not in table]:
+                raise DataError(f"The new persons lack {listing(absent)}. Add it to {side}_info=.")
+            for name in names:
+                if (gaps := table[name].isna()).any():
+                    who = _answers_at(source, gaps) if side == "answer" else table.index[gaps]
+                    raise DataError(
+                        f"{name!r} is missing for {gaps.sum()} {side}s: {listing(who)}. Fill it "
+                        "in, give the gaps a level of their own, or leave them out."
+                    )
+            frames.append(table[names].apply(_without_unused))
+        return frames
+
+    def _by_cell(self, values: Array) -> Array:
+        """Lay out a value for each answer as persons by items."""
+        first = len(self._sources[0].value)
+        parts = zip(self._sources, np.split(values, [first]), strict=False)
+        return np.vstack([replace(source, value=part).to_array() for source, part in parts])
 
     def _coded(self, factor: Factor, contrasts: bool) -> list[Column]:
         code, renamed = checked(factor)
@@ -124,7 +144,7 @@ class Covariates:
         sides = {self.side_of(name) for name in names}
         if len(sides) != 1:
             raise DataError(
-                f"{factor.expr!r} must read columns of persons or of items, not both or neither. "
+                f"{factor.expr!r} must read columns of persons, of items or of answers alone. "
                 "Write an interaction as a:b."
             )
         (side,) = sides
@@ -159,9 +179,11 @@ class Covariates:
             scale = typical_change(values[: len(first)])
             if side == "person":
                 columns.append(Column(name, person_name=name, person=values, scale=scale, order=1))
-            else:
+            elif side == "item":
                 columns.append(Column(name, item_name=name, item=values, scale=scale, order=1))
-        if not columns or not all(np.ptp(getattr(x, side)[: len(first)]) for x in columns):
+            else:
+                columns.append(Column(name, answer=self._by_cell(values), scale=scale, order=1))
+        if not columns or not np.ptp(coded.to_numpy(float)[:, int(contrasts) :], axis=0).all():
             raise DataError(
                 f"{factor.expr!r} is the same for all {side}s, or names a level that none has. "
                 "Check it, or leave it out of the formula."
@@ -192,9 +214,19 @@ class Covariates:
                 known = by_item or frozenset(other.expr for other in rest) in present
                 codings.append(self._coded(factor, known))
             columns += [reduce(Column.__mul__, parts) for parts in product(*codings)]
-            if len(term) == 1 and (np.sum([x.person * x.item for x in codings[0]], 0) == 1).all():
+            if len(term) == 1 and _sum_to_one(codings[0]):
                 present.add(frozenset())
         return intercept, columns
+
+
+def _sum_to_one(columns: list[Column]) -> bool:
+    total = np.sum([column.in_cells() for column in columns], axis=0)
+    return bool(((total == 1) | np.isnan(total)).all())
+
+
+def _answers_at(data: Responses, marked: pd.Series) -> list[str]:
+    cells = np.flatnonzero(marked)[:20]
+    return [f"{data.persons[data.person[k]]} to {data.items[data.item[k]]}" for k in cells]
 
 
 def _without_unused(column: pd.Series) -> pd.Series:

@@ -9,13 +9,14 @@ from scipy import sparse
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import Tensor
 from lsirm_pymc.kernel.structure import Structure
-from lsirm_pymc.models.formula.terms import Terms, coefficients_name
+from lsirm_pymc.models.formula.terms import Terms
 
 
 def coefficients_of[T: Tensor](terms: Terms, variables: Mapping[str, T]) -> list[T]:
     """Read one draw of each term's coefficients, flattened as its `maps` take them."""
-    varying = [variables[coefficients_name(term.group)].ravel() for term in terms.varying]
-    return [variables["effect"][1:], *varying]  # type: ignore[list-item]
+    varying = [variables[term.variable].ravel() for term in terms.varying]
+    fixed = [variables["effect"][1:]] if terms.fixed.columns else []
+    return [*fixed, *varying]  # type: ignore[list-item]
 
 
 def effects_on_persons(terms: Terms, draws_of: Callable[[str], Array]) -> dict[str, Array]:
@@ -23,7 +24,7 @@ def effects_on_persons(terms: Terms, draws_of: Callable[[str], Array]) -> dict[s
     totals: dict[str, Array] = {}
     for term in (terms.fixed, *terms.varying):
         for name in term.maps.keys() & {"theta", "person_effects"}:
-            draws = draws_of(coefficients_name(term.group) if term.group else "effect")
+            draws = draws_of(term.variable)
             coefficients = draws.reshape(len(draws), -1) if term.group else draws[:, 1:]
             totals[name] = totals.get(name, 0) + (term.maps[name] @ coefficients.T).T
     found = {}

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,13 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.kernel.structure import Structure
+from lsirm_pymc.models.forms import ItemForm
 from lsirm_pymc.models.formula.covariates import Column, Covariates
 from lsirm_pymc.models.formula.syntax import split_formula
 
 INTERCEPT = Column("Intercept")
+GENERAL = Column("general")
+COHORT_MEAN = "cohort_mean"
 
 
 def _is_person(group: str) -> bool:
@@ -70,46 +74,61 @@ class Term:
     maps: dict[str, sparse.coo_array] = field(default_factory=dict)
 
     @property
+    def variable(self) -> str:
+        """The name of the variable with its coefficients."""
+        if self.group == COHORT_MEAN:
+            return COHORT_MEAN
+        return coefficients_name(self.group) if self.group else "effect"
+
+    @property
     def levels(self) -> list[str]:
         """The names of the groups."""
         pairs = ((a, b) for a in self.persons.levels for b in self.items.levels)
         return [":".join(filter(None, pair)) for pair in pairs]
 
 
+def _trait_columns(form: ItemForm) -> list[Column]:
+    """Give the items' loadings on each trait that a form names."""
+    main = form.traits or ("",) * len(form.families)
+    others = form.other_traits or ((),) * len(main)
+    if GENERAL.name in chain(*others) and not form.traits:
+        raise DataError(f"A testlet or specific trait is called {GENERAL.name!r}. Rename it.")
+    columns = [GENERAL] if form.other_traits and not form.traits else []
+    for name in dict.fromkeys(chain(form.traits or (), *others)):
+        loads = np.array(main) == name
+        if not form.own_slopes:
+            loads |= [name in of_item for of_item in others]
+        columns.append(Column(name, "", name, item=loads.astype(float)))
+    return columns
+
+
 class Terms:
     """A model's traits and formula, read against its data.
 
-    With `new_persons`, what is given by person is given for those in place of the data's own.
+    With `new` persons, what is given by person is given for those in place of the data's own.
     """
 
-    def __init__(
-        self,
-        data: Responses,
-        formula: str | None,
-        traits: Sequence[str] | None,
-        new_persons: pd.DataFrame | None = None,
-    ) -> None:
+    def __init__(self, data: Responses, form: ItemForm, new: Responses | None = None) -> None:
         items = data.item_info.assign(item=pd.Categorical(data.items, data.items))
-        self.traits: list[Column] = []
-        self.correlated_traits = True
+        self.traits = _trait_columns(form)
+        self.correlated_traits = bool(form.traits)
         self.varying = list[Term]()
-        if traits:
-            items["trait"] = pd.Categorical(traits, list(dict.fromkeys(traits)))
-            marks = pd.get_dummies(items["trait"], dtype=float)
-            self.traits = [Column(name, "", name, item=x.to_numpy()) for name, x in marks.items()]
-        self._tables = Covariates(data.person_info, items, new_persons)
-        self._ids = data.persons if new_persons is None else data.persons.append(new_persons.index)
+        if form.traits:
+            items["trait"] = pd.Categorical(form.traits, list(dict.fromkeys(form.traits)))
+        self._tables = Covariates(data, items, new)
+        self._ids = data.persons if new is None else data.persons.append(new.persons)
         self._ungrouped = (
             Grouping(np.zeros(self._tables.rows, int)),
             Grouping(np.zeros(len(items), int)),
         )
-        self._shown = slice(None) if new_persons is None else slice(len(data.persons), None)
+        self._shown = slice(None) if new is None else slice(len(data.persons), None)
         self.person_covariates: dict[str, Array] = {}
         self.item_covariates: dict[str, Array] = {}
+        self.answer_covariates: dict[str, Array] = {}
 
-        fixed, varying = split_formula(formula or "")
+        fixed, varying = split_formula(form.formula or "")
         self._general = any(x.terms == "1" and _is_person(x.group) for x in varying)
-        if self._general and traits:
+        if self._general and form.traits:
             raise DataError(
                 "(1 | person) asks for a general trait beside those of traits=. Leave it out for "
                 "correlated traits, or leave out traits= and write "
@@ -117,6 +136,8 @@ class Terms:
             )
         for term in varying:
             self._add_varying(*term)
+        if form.anchors:
+            self.varying.append(Term(COHORT_MEAN, [INTERCEPT], *self._ungrouped))
         intercept, columns = self._tables.columns(fixed)
         if not intercept:
             raise DataError("The model always has an intercept. Take 0 or -1 out of the formula.")
@@ -147,9 +168,14 @@ class Terms:
         intercept, columns = self._tables.columns(expression)
         written = f"({expression} | {group})"
         names = _group_columns(group)
-        by = {"person": list[str](), "item": list[str]()}
+        by = {"person": list[str](), "item": list[str](), "answer": list[str]()}
         for name in names:
             by["person" if _is_person(name) else self._tables.side_of(name)].append(name)
+        if of_answers := by.pop("answer") + [x.name for x in columns if x.by_answer]:
+            raise DataError(
+                f"{listing(of_answers)} varies from answer to answer, so it can only have fixed "
+                f"effects. Take it out of {written}; an interaction such as a:b is allowed."
+            )
         if any(map(_is_person, names)):
             _refuse_constant([x.name for x in columns if not x.item_name], "person", written)
         if "item" in names:
@@ -181,7 +207,9 @@ class Terms:
         if columns == [INTERCEPT]:
             return
         if self.traits:
-            raise DataError("Give person effects once: with traits=, or with one (... | person).")
+            raise DataError(
+                "Give person effects once: with traits=, testlets= or one (... | person)."
+            )
         if wrong := [x.name for x in columns if x.person_name]:
             raise DataError(f"(... | person) takes properties of items, and not {listing(wrong)}.")
         if columns[0] is not INTERCEPT:
@@ -210,6 +238,7 @@ class Terms:
             "beta": (n_items, 1),
             "item_effects": (n_items, len(self.person_covariates)),
             "person_effects": (self._tables.rows, len(self.item_covariates)),
+            "answer_effects": (1, len(self.answer_covariates)),
         }
         for term, found in zip(terms, entries, strict=True):
             for name, parts in found.items():
@@ -228,7 +257,7 @@ class Terms:
 
     def _entries(self, term: Term) -> dict[str, list[tuple[int, Array, Array | float]]]:
         """For each input, list (its column, each row's coefficient, each row's weight)."""
-        found = defaultdict(list)
+        found: dict[str, list[tuple[int, Array, Array | float]]] = defaultdict(list)
         persons = term.persons
         items = term.items
         width = len(term.columns)
@@ -245,6 +274,11 @@ class Terms:
             by_person = persons.codes * n_item * width + k
             by_item = items.codes * width + k
             centre = self.mean(column) if fixed else 0.0
+            if column.by_answer:
+                centred = np.nan_to_num(column.in_cells() - centre)
+                at = slot(self.answer_covariates, column.name, "", centred)
+                found["answer_effects"].append((at, np.array(k), 1.0))
+                continue
             of_persons_alone = not column.item_name and n_item == 1
             of_items_alone = not column.person_name and n_person == 1
             if of_persons_alone:
@@ -274,16 +308,32 @@ class Terms:
     @property
     def abilities(self) -> Array:
         """Mark the traits that are an ability, and not a slope on a property of items."""
-        if self.traits and self.traits[0] is INTERCEPT:
-            return np.arange(len(self.traits)) == 0
-        return np.ones(max(len(self.traits), 1), bool)
+        return Structure(loadings=self._loadings()).abilities
+
+    def _loadings(self) -> Array | None:
+        ones = np.ones(len(self._ungrouped[1].codes))
+        return np.column_stack([x.item * ones for x in self.traits]) if self.traits else None
 
     def _person_mean(self, values: Array | float) -> float:
         return float(np.mean(np.atleast_1d(values)[: self._tables.fitted]))
 
     def mean(self, column: Column) -> float:
-        """Average a column over all persons and items."""
+        """Average a column over all persons and items, or over the answers that it varies by."""
+        if column.by_answer:
+            return float(np.nanmean(column.in_cells()[: self._tables.fitted]))
         return self._person_mean(column.person) * float(np.mean(column.item))
+
+    def _mean_products(self, columns: list[Column]) -> Array:
+        """Average the product of each two columns over the cells."""
+        if any(column.by_answer for column in columns):
+            cells = np.array(np.broadcast_arrays(*(x.in_cells() for x in columns)))
+            answered = cells[:, np.isfinite(cells).all(axis=0)]
+            return answered @ answered.T / answered.shape[1]
+        gram = np.ones((len(columns),) * 2)
+        for side, grouping in zip(("person", "item"), self._ungrouped, strict=True):
+            table = np.array([getattr(x, side) * np.ones(len(grouping.codes)) for x in columns])
+            gram *= table @ table.T / table.shape[1]
+        return gram
 
     def standardiser(self) -> Array:
         """Give the matrix that turns coefficients of like size into the fixed effects.
@@ -292,12 +342,7 @@ class Terms:
         on its average, wherever the covariates have their zeros.
         """
         columns = self.fixed.columns
-        gram = np.ones((len(columns) + 1,) * 2)
-        for side, grouping in zip(("person", "item"), self._ungrouped, strict=True):
-            table = np.array(
-                [getattr(x, side) * np.ones(len(grouping.codes)) for x in (INTERCEPT, *columns)]
-            )
-            gram *= table @ table.T / table.shape[1]
+        gram = self._mean_products([INTERCEPT, *columns])
         covariance = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
         spread = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
         correlation = covariance / np.outer(spread, spread)
@@ -320,11 +365,11 @@ class Terms:
 
     def structure(self, ndim: int, inner: bool) -> Structure:
         """Give the predictor's fixed tables."""
-        ones = np.ones(len(self._ungrouped[1].codes))
         tables = (
-            [x.item * ones for x in self.traits],
             [values[self._shown] for values in self.person_covariates.values()],
             list(self.item_covariates.values()),
+            [values[self._shown] for values in self.answer_covariates.values()],
         )
-        loadings, of_persons, of_items = (np.column_stack(x) if x else None for x in tables)
-        return Structure(ndim, inner, loadings, of_persons, of_items)
+        return Structure(
+            ndim, inner, self._loadings(), *(np.stack(x, axis=-1) if x else None for x in tables)
+        )

@@ -21,20 +21,26 @@ from lsirm_pymc.models.formula.terms import Terms
 
 def start_building(data: Responses, form: ItemForm) -> Building:
     """Read a form against the data, and refuse a model that they cannot support."""
-    terms = Terms(data, form.formula, form.traits)
+    terms = Terms(data, form)
     design = Design(data, form.item_families(), terms.structure(form.ndim, form.inner))
+    if form.anchors:
+        at = data.items.get_indexer(pd.Index(form.anchors.items))
+        design.centre[at] = form.anchors.centre
+        design.unit[at] = form.anchors.unit
+        design = Design(data, design.families, design.structure, (design.centre, design.unit))
     if design.fitted.sum() < 2:
         raise DataError(
             f"Only {design.fitted.sum()} of the {len(design.fitted)} items has answers that differ "
             "between persons. A model needs at least two; check items= and missing=."
         )
     for trait in terms.traits:
-        if np.count_nonzero(trait.item * design.fitted) < 2:
+        also = [trait.name in others for others in form.other_traits or ((),)]
+        if np.count_nonzero((trait.item + np.array(also)) * design.fitted) < 2:
             raise DataError(
                 f"The trait {trait.name!r} has fewer than two items whose answers differ. Join it "
                 "with another, or leave its item out."
             )
-    of_items = [column.name for column in terms.fixed.columns if not column.person_name]
+    of_items = [x.name for x in terms.fixed.columns if not (x.person_name or x.by_answer)]
     standardised = [part.family.name for part in design.parts if part.family.standardised]
     if of_items and standardised:
         raise DataError(

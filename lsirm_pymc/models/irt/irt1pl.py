@@ -1,6 +1,7 @@
 """The Rasch model."""
 
 import pymc as pm
+import xarray as xr
 
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
@@ -8,7 +9,8 @@ from lsirm_pymc.models.components.easiness import Easiness
 from lsirm_pymc.models.components.effects import Effects
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
-from lsirm_pymc.models.irt.options import FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT1PL = ItemModel(
     "irt1pl",
@@ -26,6 +28,8 @@ def irt1pl(
     formula: str | None = None,
     extra: Extra = None,
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    anchors: xr.DataTree | None = None,
 ) -> pm.Model:
     r"""Build the one-parameter (Rasch) model, which has no map.
 
@@ -35,6 +39,8 @@ def irt1pl(
     ----------
     data, family, priors, traits, formula, extra, trait_shape
         As for `lsirm1pl`.
+    testlets, anchors
+        Likewise.
 
     Returns
     -------
@@ -53,4 +59,6 @@ def irt1pl(
         formula=formula,
         extra=extra,
         trait_shape=trait_shape,
+        testlets=testlets,
+        anchors=anchors,
     )

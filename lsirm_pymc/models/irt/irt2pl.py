@@ -1,6 +1,7 @@
 """The two-parameter logistic model."""
 
 import pymc as pm
+import xarray as xr
 
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
@@ -9,7 +10,8 @@ from lsirm_pymc.models.components.effects import Effects
 from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
-from lsirm_pymc.models.irt.options import FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT2PL = ItemModel(
     "irt2pl",
@@ -28,6 +30,9 @@ def irt2pl(
     extra: Extra = None,
     correlated_slopes: bool = False,
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    bifactor: bool = False,
+    anchors: xr.DataTree | None = None,
 ) -> pm.Model:
     r"""Build the two-parameter model, which has no map.
 
@@ -37,6 +42,8 @@ def irt2pl(
     ----------
     data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`.
+    testlets, bifactor, anchors
+        Likewise.
 
     Returns
     -------
@@ -56,4 +63,7 @@ def irt2pl(
         extra=extra,
         correlated_slopes=correlated_slopes,
         trait_shape=trait_shape,
+        testlets=testlets,
+        bifactor=bifactor,
+        anchors=anchors,
     )

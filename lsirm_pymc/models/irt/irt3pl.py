@@ -1,6 +1,7 @@
 """The three-parameter logistic model."""
 
 import pymc as pm
+import xarray as xr
 
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
@@ -9,7 +10,8 @@ from lsirm_pymc.models.components.effects import Effects
 from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
-from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT3PL = ItemModel(
     "irt3pl",
@@ -30,6 +32,9 @@ def irt3pl(
     guessing: AsymptoteChoice = "estimated",
     correlated_slopes: bool = False,
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    bifactor: bool = False,
+    anchors: xr.DataTree | None = None,
 ) -> pm.Model:
     r"""Build the three-parameter model, in which anyone may guess a binary item right.
 
@@ -39,6 +44,8 @@ def irt3pl(
     ----------
     data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`. Items that are not binary follow the 2PL.
+    testlets, bifactor, anchors
+        Likewise.
     guessing : "estimated", float or dict by item
         The floor c. Items that a dict leaves out have none.
 
@@ -61,4 +68,7 @@ def irt3pl(
         guessing=guessing,
         correlated_slopes=correlated_slopes,
         trait_shape=trait_shape,
+        testlets=testlets,
+        bifactor=bifactor,
+        anchors=anchors,
     )

@@ -1,6 +1,7 @@
 """The four-parameter logistic model."""
 
 import pymc as pm
+import xarray as xr
 
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
@@ -9,7 +10,8 @@ from lsirm_pymc.models.components.effects import Effects
 from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
-from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT4PL = ItemModel(
     "irt4pl",
@@ -31,6 +33,9 @@ def irt4pl(
     ceiling: AsymptoteChoice = "estimated",
     correlated_slopes: bool = False,
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    bifactor: bool = False,
+    anchors: xr.DataTree | None = None,
 ) -> pm.Model:
     r"""Build the four-parameter model, in which anyone may also slip.
 
@@ -40,6 +45,8 @@ def irt4pl(
     ----------
     data, family, priors, traits, formula, extra, guessing, correlated_slopes, trait_shape
         As for `irt3pl`.
+    testlets, bifactor, anchors
+        Likewise.
     ceiling : "estimated", float or dict by item
         The ceiling d. Items that a dict leaves out have 1.
 
@@ -63,4 +70,7 @@ def irt4pl(
         ceiling=ceiling,
         correlated_slopes=correlated_slopes,
         trait_shape=trait_shape,
+        testlets=testlets,
+        bifactor=bifactor,
+        anchors=anchors,
     )

@@ -1,6 +1,7 @@
 """The one-parameter latent space item response model."""
 
 import pymc as pm
+import xarray as xr
 
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
@@ -9,7 +10,8 @@ from lsirm_pymc.models.components.effects import Effects
 from lsirm_pymc.models.components.map import Map
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import JEON_2021, Extra, ItemModel
-from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 LSIRM1PL = ItemModel(
     "lsirm1pl",
@@ -32,6 +34,8 @@ def lsirm1pl(
     guessing: AsymptoteChoice = None,
     interaction: str = "distance",
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    anchors: xr.DataTree | None = None,
 ) -> pm.Model:
     r"""Build the one-parameter latent space item response model.
 
@@ -49,9 +53,10 @@ def lsirm1pl(
         The prior of gamma, or its fixed value.
     priors : Priors or {"lsirm12pl", "jeon2021"}, optional
     traits : dict, Series or str, optional
-        Correlated traits: item to trait, trait to list of items, or a column of `item_info`.
+        Correlated traits: item to trait, trait to list of items, or a column of `item_info`. An
+        item may be in several lists. If one trait has all items, the others are independent of it.
     formula : str, optional
-        Effects of the columns of `person_info` and `item_info`, as in
+        Effects of the columns of `person_info`, `item_info` and `answer_info`, as in
         ``"age + format + age:format + (1 | school)"``.
     extra : callable, optional
         Called with the `Responses` inside the model. It returns a term to add to eta, which
@@ -62,6 +67,12 @@ def lsirm1pl(
         ``"inner"`` puts plus gamma times the inner product in place of minus gamma times distance.
     trait_shape : {"normal", "estimated"}
         ``"estimated"`` lets a single trait be skewed, or have heavy or light tails.
+    testlets : str, dict or Series, optional
+        Groups of items, given as for `traits`. Each adds an effect of its own to a person's theta,
+        with a learned SD. An item without a group, or alone in one, has none.
+    anchors : DataTree, optional
+        An earlier fit of the same model. Items with the same name start from its posterior, which
+        puts these persons on its scale and map, with a learned ``cohort_mean`` and SD.
 
     Returns
     -------
@@ -90,4 +101,6 @@ def lsirm1pl(
         guessing=guessing,
         interaction=interaction,
         trait_shape=trait_shape,
+        testlets=testlets,
+        anchors=anchors,
     )

@@ -1,6 +1,7 @@
 """The two-parameter latent space item response model."""
 
 import pymc as pm
+import xarray as xr
 
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
@@ -10,7 +11,8 @@ from lsirm_pymc.models.components.map import Map
 from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import JEON_2021, Extra, ItemModel
-from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice, TraitChoice
+from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 LSIRM2PL = ItemModel(
     "lsirm2pl",
@@ -34,6 +36,9 @@ def lsirm2pl(
     interaction: str = "distance",
     correlated_slopes: bool = False,
     trait_shape: str = "normal",
+    testlets: TraitChoice = None,
+    bifactor: bool = False,
+    anchors: xr.DataTree | None = None,
 ) -> pm.Model:
     r"""Build the two-parameter latent space item response model.
 
@@ -45,6 +50,10 @@ def lsirm2pl(
     ----------
     data, family, ndim, gamma, priors, traits, formula, extra, guessing, interaction, trait_shape
         As for `lsirm1pl`.
+    testlets, anchors
+        Likewise.
+    bifactor : bool
+        Give each item a slope of its own on its testlet.
     correlated_slopes : bool
         Learn the correlation of log alpha with easiness.
 
@@ -75,4 +84,7 @@ def lsirm2pl(
         interaction=interaction,
         correlated_slopes=correlated_slopes,
         trait_shape=trait_shape,
+        testlets=testlets,
+        bifactor=bifactor,
+        anchors=anchors,
     )

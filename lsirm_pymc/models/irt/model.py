@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NotRequired, Self, TypedDict
 
 import pymc as pm
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from lsirm_pymc.core.aliases import Seed
@@ -18,6 +19,7 @@ from lsirm_pymc.errors import listing
 from lsirm_pymc.kernel.plain import ItemLikelihood
 from lsirm_pymc.models.blueprint import Blueprint, observe, variables_of
 from lsirm_pymc.models.components.base import Building, Component
+from lsirm_pymc.models.components.link import add_link
 from lsirm_pymc.models.components.map import Map
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.description import Description, Source
@@ -26,16 +28,15 @@ from lsirm_pymc.models.irt.building import add_inputs, include, start_building
 from lsirm_pymc.models.irt.options import (
     AsymptoteChoice,
     FamilyChoice,
-    TraitChoice,
     check_gamma,
     check_interaction,
     check_ndim,
     check_trait_shape,
     item_asymptotes,
     item_families,
-    item_traits,
 )
 from lsirm_pymc.models.irt.simulate import simulate_items
+from lsirm_pymc.models.irt.trait_options import TraitChoice, read_traits
 from lsirm_pymc.models.simulation import Simulation
 
 type Extra = Callable[[Responses], Tensor] | None
@@ -56,6 +57,7 @@ class ModelOptions(TypedDict):
     traits: TraitChoice
     formula: str | None
     trait_shape: NotRequired[str]
+    testlets: NotRequired[TraitChoice]
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,9 @@ class ItemModel:
         interaction: str = "distance",
         correlated_slopes: bool = False,
         trait_shape: str = "normal",
+        testlets: TraitChoice = None,
+        bifactor: bool = False,
+        anchors: xr.DataTree | None = None,
     ) -> pm.Model:
         """Build the model. The options are those of `lsirm2pl` and `irt4pl`."""
         data = as_responses(data)
@@ -154,10 +159,13 @@ class ItemModel:
             )
         if extra is not None and not callable(extra):
             raise TypeError("extra= must be a function that takes the data and returns a term.")
-        if correlated_slopes and (priors.alpha is not None or not self.has_slopes):
+        of_items = read_traits(data, traits, testlets, bifactor, self.has_slopes)
+        wanting = "correlated_slopes=" if correlated_slopes else "A slope on each of several traits"
+        has_learned_slopes = self.has_slopes and priors.alpha is None
+        if (correlated_slopes or of_items.own_slopes) and not has_learned_slopes:
             raise ValueError(
-                "correlated_slopes= needs slopes with the default prior of alpha. Take a 2PL, and "
-                "leave priors= unset."
+                f"{wanting} needs slopes with the default prior of alpha. Take a 2PL, and leave "
+                "priors= unset."
             )
         if guessing is None and "guessing" in self.asymptotes:
             guessing = "estimated"
@@ -169,12 +177,14 @@ class ItemModel:
             self.has_slopes,
             families,
             priors,
-            traits=item_traits(data, traits),
+            traits=of_items.traits,
             formula=formula,
             guessing=floors,
             ceiling=ceilings,
             correlated_slopes=correlated_slopes,
             trait_shape=check_trait_shape(trait_shape),
+            other_traits=of_items.other_traits,
+            own_slopes=of_items.own_slopes,
         )
         if self.has_map:
             ndim = check_ndim(2 if ndim is None else ndim)
@@ -182,6 +192,10 @@ class ItemModel:
             form = replace(form, ndim=ndim, gamma=gamma, interaction=check_interaction(interaction))
         elif ndim is not None or gamma is not None:
             raise TypeError(f"{self.name} has no map, so it takes neither ndim= nor gamma=.")
+        if anchors is not None:
+            from lsirm_pymc.results.items.anchors import anchors_from  # which imports this module
+
+            form = replace(form, anchors=anchors_from(anchors, data, form, self.build(data, form)))
         return self.build(data, form, extra)
 
     def build(self, data: Responses, form: ItemForm, extra: Extra = None) -> pm.Model:
@@ -190,6 +204,8 @@ class ItemModel:
         with pm.Model(model=None) as model:
             add_inputs(building, self.components)
             self._check_heeded(building)
+            if form.anchors:
+                add_link(form.anchors)
             variables = variables_of(model)
             if extra is not None:
                 include(building, {"extra": extra(data)})
@@ -217,12 +233,14 @@ class ItemModel:
             )
         if building.form.trait_shape == "estimated" and not self.can_shape_trait:
             raise ValueError(f"The trait of {self.name} has its own shape. Leave trait_shape= out.")
-        if building.form.formula is None:
+        if building.form.own_slopes and "other_slopes" not in building.inputs:
+            raise ValueError(f"The slopes of {self.name} are on one trait. Give each item one.")
+        if building.form.formula is None and building.form.anchors is None:
             return
         wanted = {name for term in (terms.fixed, *terms.varying) for name in term.maps}
         if terms.fixed not in building.coefficients or not wanted <= building.effects_taken:
             raise ValueError(
-                f"The components of {self.name} cannot apply this formula. Leave it out."
+                f"The components of {self.name} cannot apply this formula or link. Leave it out."
             )
 
     def simulate(

@@ -6,7 +6,6 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.core.aliases import Attribute
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.scoring import check_names
@@ -15,7 +14,6 @@ from lsirm_pymc.families import family_named
 from lsirm_pymc.families.base import Asymptote, FamilyOptions
 
 type FamilyChoice = str | Mapping[str, str] | None
-type TraitChoice = Attribute | None
 type AsymptoteChoice = str | float | Mapping[str, float] | pd.Series | None
 
 MOST_DIMENSIONS = 10
@@ -65,37 +63,6 @@ def check_interaction(interaction: str) -> str:
     if interaction not in ("distance", "inner"):
         raise ValueError(f"interaction={interaction!r} must be 'distance' or 'inner'.")
     return interaction
-
-
-def _trait_by_item(data: Responses, traits: Attribute) -> pd.Series:
-    """Turn any form of ``traits=`` into a Series by item."""
-    if isinstance(traits, str):
-        check_names("traits", [traits], data.item_info.columns, "columns of item_info")
-        return data.item_info[traits]
-    if isinstance(traits, Mapping) and all(map(pd.api.types.is_list_like, traits.values())):
-        return pd.concat(pd.Series(name, list(items)) for name, items in pd.Series(traits).items())
-    if isinstance(traits, Mapping | pd.Series):
-        return pd.Series(traits)
-    if not pd.api.types.is_list_like(traits) or len(traits) != len(data.items):
-        raise DataError("traits= must map items to traits, or name a column of item_info.")
-    return pd.Series(list(traits), data.items)
-
-
-def item_traits(data: Responses, traits: TraitChoice) -> tuple[str, ...] | None:
-    """Give each item its trait; None if there is only one."""
-    if traits is None:
-        return None
-    by_item = _trait_by_item(data, traits).rename(str).dropna()
-    check_names("traits", by_item.index, data.items)
-    twice = by_item.index[by_item.index.duplicated()]
-    if len(twice):
-        raise DataError(f"traits= gives {listing(twice)} more than one trait. Choose one for each.")
-    without = data.items.difference(by_item.index, sort=False)
-    if len(without):
-        raise DataError(f"traits= gives {listing(without)} no trait. Add one for every item.")
-    if by_item.nunique() == 1:
-        return None
-    return tuple(map(str, by_item[data.items]))
 
 
 def _asymptote(data: Responses, name: str, given: AsymptoteChoice, default: float) -> Asymptote:

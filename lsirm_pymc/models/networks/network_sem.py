@@ -18,7 +18,8 @@ from lsirm_pymc.models.components.ties import PairEffects, TieBuilding, TieCompo
 from lsirm_pymc.models.description import Source
 from lsirm_pymc.models.forms import ItemForm, NetworkForm
 from lsirm_pymc.models.irt.irt2pl import IRT2PL
-from lsirm_pymc.models.irt.options import FamilyChoice, TraitChoice, item_families, item_traits
+from lsirm_pymc.models.irt.options import FamilyChoice, item_families
+from lsirm_pymc.models.irt.trait_options import TraitChoice, item_traits
 from lsirm_pymc.models.networks.joint import add_responses, simulate_responses
 from lsirm_pymc.models.networks.model import MapView
 from lsirm_pymc.models.networks.ties import TieModel, distances, for_all_pairs

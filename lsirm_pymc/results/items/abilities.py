@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.core.geometry import expected_distance
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.kernel.design import Design
@@ -103,7 +104,9 @@ def ability_items(design: Design, placed: Array | None = None) -> list[Array]:
     if placed is None:
         placed = np.flatnonzero(design.data.informative)
     loadings = design.structure.loadings
-    if loadings is None or not (np.isin(loadings, (0, 1)).all() and (loadings.sum(1) == 1).all()):
+    if loadings is None or design.structure.has_general_trait:
+        return [placed]
+    if not (np.isin(loadings, (0, 1)).all() and (loadings.sum(axis=1) == 1).all()):
         return [placed]
     return [placed, *(placed[column[placed] > 0] for column in loadings.T)]
 
@@ -123,31 +126,34 @@ def constant_score(data: Responses) -> float:
     return sum(levels[0] for levels in data.levels if len(levels) == 1)
 
 
+def ability_draws(predictor: Predictor, persons: slice, scale: AbilityScale) -> dict[str, Array]:
+    """Give some persons' abilities by name, each as (draw, person)."""
+    design = predictor.design
+    inputs = predictor.inputs
+    theta = np.atleast_3d(inputs["theta"][:, persons])
+    alpha = inputs.get("alpha", np.ones(inputs["beta"].shape))
+    slopes = np.asarray(design.structure.slopes(NUMPY, inputs))
+
+    def ability(items: Array) -> Array:
+        penalty, _ = _mean_penalties(predictor, persons, items)
+        net = np.einsum("sjk,sk->sj", theta, slopes[:, items].mean(axis=1)) - penalty
+        net += scale.item_penalties[:, items].mean(axis=1, keepdims=True)
+        return net / alpha[:, items].mean(axis=1, keepdims=True)
+
+    groups = ability_items(design, scale.placed_items)
+    return dict(zip(ability_names(scale.traits), map(ability, groups), strict=False))
+
+
 def person_columns(
     predictor: Predictor, persons: slice, scale: AbilityScale, ci_prob: float, every: int = 1
 ) -> dict[str, Array]:
     """Summarise some persons' ability, expected score (from one draw in `every`) and theta."""
     design = predictor.design
     inputs = predictor.inputs
-    placed = scale.placed_items
     theta = np.atleast_3d(inputs["theta"][:, persons])
-    slopes = inputs.get("alpha", np.ones(inputs["beta"].shape))
-    loadings = design.structure.loadings
-    if loadings is None:
-        loadings = np.ones((len(design.fitted), 1))
-
-    def ability(items: Array) -> Array:
-        mean_loadings = slopes[:, items] @ loadings[items] / len(items)
-        penalty, _ = _mean_penalties(predictor, persons, items)
-        net = np.einsum("sjk,sk->sj", theta, mean_loadings) - penalty
-        net += scale.item_penalties[:, items].mean(axis=1, keepdims=True)
-        return net / slopes[:, items].mean(axis=1, keepdims=True)
-
     columns: dict[str, Array] = {}
-    for name, items in zip(
-        ability_names(scale.traits), ability_items(design, placed), strict=False
-    ):
-        columns |= interval(ability(items), name, ci_prob)
+    for name, draws in ability_draws(predictor, persons, scale).items():
+        columns |= interval(draws, name, ci_prob) | {f"{name}_se": draws.std(axis=0)}
 
     few = Predictor(design, {name: x[::every] for name, x in inputs.items()})
     total = np.array(constant_score(design.data))

@@ -181,6 +181,8 @@ class ItemFit(ItemPosterior, Fit):
         count = (design.structure.n_traits + form.ndim) * n_persons + (1 + form.ndim) * n_items + 1
         if form.slopes:
             count += n_items
+        if form.own_slopes:
+            count += sum(map(len, form.other_traits or ()))
         count += {"lognormal": 1, "spike_slab": 3}.get(str(form.gamma), 0)
         count += sum(part.family.count_parameters(part) for part in design.parts)
         count += self._count_effects()

@@ -68,7 +68,7 @@ def obstacle(fit: ItemPosterior) -> str | None:
 
 def own_effects(fit: ItemPosterior) -> str | None:
     """Name a group by which a formula gives each person effects of their own."""
-    for term in Terms(fit.data, fit.form.formula, fit.form.traits).varying:
+    for term in Terms(fit.data, fit.form).varying:
         if len(term.persons.levels) == len(fit.data.persons):
             return term.group
     return None

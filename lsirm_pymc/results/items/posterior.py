@@ -97,11 +97,18 @@ class ItemPosterior(Posterior):
         return list(map(str, self.idata["constant_data"].indexes.get("trait", [])))
 
     def trait_of(self, item: int) -> str:
-        """Name the one trait that an item measures; "theta" if all share one, or it has several."""
+        """Name the trait that an item chiefly measures; "theta" if that is the same for all."""
         loadings = self.design.structure.loadings
-        if loadings is None or (np.count_nonzero(loadings, axis=1) != 1).any():
+        if self.form.traits:
+            return self.form.traits[item]
+        if loadings is None or self.form.other_traits or (np.count_nonzero(loadings, 1) != 1).any():
             return "theta"
         return self.traits[loadings[item].argmax()]
+
+    def trait_column(self, item: int) -> int:
+        """Give the place of that trait in theta."""
+        trait = self.trait_of(item)
+        return self.traits.index(trait) if trait in self.traits else 0
 
     def predictor(self, most: int | None = None) -> Predictor:
         """Make a predictor from at most `most` draws."""

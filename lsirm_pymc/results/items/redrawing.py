@@ -53,7 +53,7 @@ def with_drawn_persons[F: ItemPosterior](
     """Keep the persons at these increasing positions, and give them about `most` draws."""
     form = fit.form
     data = fit.data.of_persons(rows)
-    terms = Terms(fit.data, form.formula, form.traits, data.person_info)
+    terms = Terms(fit.data, form, data)
     structure = terms.structure(form.ndim, form.inner)
     design = Design(data, fit.design.families, structure, (fit.design.centre, fit.design.unit))
     of_persons = effects_on_persons(terms, lambda name: fit.joint(most, [name])[name])

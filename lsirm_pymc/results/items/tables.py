@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.data.options import better_keys
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families.base import Part
 from lsirm_pymc.kernel.predictor import Predictor
@@ -18,6 +20,7 @@ from lsirm_pymc.results.intervals import (
 )
 from lsirm_pymc.results.items.abilities import (
     AbilityScale,
+    ability_draws,
     ability_names,
     chunks,
     item_penalties,
@@ -27,6 +30,9 @@ from lsirm_pymc.results.items.abilities import (
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.posterior import Posterior
+
+_PROBIT_TO_LOGIT = 1.702
+_RANKED = 2000  # persons, among whom a new person's percentile is found
 
 
 def _predictor(fit: ItemPosterior) -> Predictor:
@@ -56,6 +62,30 @@ def _family_columns(fit: ItemPosterior, parts: Iterable[Part], ci_prob: float) -
     return columns
 
 
+def _loading_columns(fit: ItemPosterior, ci_prob: float) -> dict[str, Array]:
+    """Give the slopes on each trait, and those as the standardised loadings of factor analysis."""
+    of_items = {name: fit[name] for name in ("alpha", "beta", "other_slopes") if name in fit}
+    slopes = np.asarray(fit.design.structure.slopes(NUMPY, of_items))
+    scaled = slopes * (fit["sigma_theta"][:, None] if "sigma_theta" in fit else 1)
+    correlation = (
+        fit["trait_correlation"] if "trait_correlation" in fit else np.eye(len(fit.traits))
+    )
+    noise = np.full(slopes.shape[:2], _PROBIT_TO_LOGIT**2)
+    for part in fit.design.parts:
+        if not part.family.categorical:
+            predictor = Predictor(fit.design, {x: fit[x] for x in fit.names})
+            for item in part.items.tolist():
+                mean, variance = predictor.moments(item, np.tile([0.0, 1.0], (len(noise), 1)))
+                noise[:, item] = variance[:, 0] / np.diff(mean)[:, 0] ** 2
+    loadings = scaled / np.sqrt(noise + ((scaled @ correlation) * scaled).sum(axis=2))[..., None]
+    columns: dict[str, Array] = {}
+    for name, draws in (("alpha", slopes), ("loading", loadings)):
+        for k, trait in enumerate(fit.traits):
+            on_trait = np.where(slopes[..., k].any(axis=0), draws[..., k], np.nan)
+            columns |= interval(on_trait, f"{name}_{trait}", ci_prob)
+    return columns
+
+
 def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     """Tabulate the items."""
     data = fit.data
@@ -69,6 +99,8 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     columns |= interval(slopes, "discrimination", ci_prob)
     if fit.form.slopes:
         columns |= interval(slopes, "alpha", ci_prob)
+    if fit.form.other_traits and fit.form.slopes:
+        columns |= _loading_columns(fit, ci_prob)
     columns |= interval(fit["beta"], "beta", ci_prob)
     # Probabilities stand beside beta, and what is in the answers' own units after the position.
     columns |= _family_columns(fit, [x for x in parts if x.family.categorical], ci_prob)
@@ -92,6 +124,12 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
         mean=sums / np.where(counts, counts, np.nan),
         note=data.item_notes,
     )
+    if fit.form.anchors:
+        table["anchor"] = data.items.isin(fit.form.anchors.items)
+    if data.choices is not None:
+        better = pd.Series(better_keys(data), dtype=str)
+        table["better_key"] = better
+        table.loc[better.index, "note"] = "probably a wrong key: option " + better + " fits better"
     return beside_info(fit.marked(table), data.item_info)
 
 
@@ -114,11 +152,41 @@ def tabulate_thresholds(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     return fit.marked(pd.DataFrame(columns, index))
 
 
-def with_answers(blocks: Sequence[Draws], data: Responses, fit: ItemPosterior) -> pd.DataFrame:
-    """Join the columns of successive persons, and add what their answers alone tell."""
+def fitted_abilities(fit: ItemPosterior) -> Array:
+    """Give the estimated ability of the fit's persons who have answers, or of many of them."""
+    if fit.summarised:
+        return fit.summary_of_data().score_mean[fit.placed_persons, 0]
+    predictor = fit.predictor(400)
+    scale = AbilityScale(item_penalties(predictor), fit.placed_items, fit.traits)
+    every = slice(None, None, 1 + len(fit.data.persons) // _RANKED)
+    means = ability_draws(predictor, every, scale)["ability"].mean(axis=0)
+    return means[fit.data.n_answers[every] > 0]
+
+
+def _with_percentiles(table: pd.DataFrame, among: Array | None) -> pd.DataFrame:
+    """Add the share of persons whose estimate is below each ability and its interval's ends."""
+    answered = table["n"].to_numpy() > 0
+    ranked = np.sort(table["ability"][answered] if among is None else among)
+    place = table.columns.get_loc("expected_score")
+    for end in ("_upper", "_lower", ""):
+        below, up_to = (
+            np.searchsorted(ranked, table[f"ability{end}"], x) for x in ("left", "right")
+        )
+        percent = 50 * (below + up_to) / max(len(ranked), 1)
+        table.insert(place, f"percentile{end}", np.where(answered, percent, np.nan))
+    return table
+
+
+def with_answers(
+    blocks: Sequence[Draws], data: Responses, fit: ItemPosterior, among: Array | None = None
+) -> pd.DataFrame:
+    """Join the columns of successive persons, and add what their answers alone tell.
+
+    Percentiles are `among` these abilities, or else among the persons themselves.
+    """
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     table = pd.DataFrame(columns, data.persons).assign(**data.tallies(fit.data))
-    return beside_info(fit.marked(table), data.person_info)
+    return beside_info(fit.marked(_with_percentiles(table, among)), data.person_info)
 
 
 def _from_summary(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
@@ -128,6 +196,8 @@ def _from_summary(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     columns: dict[str, Array] = {}
     for name, mean, sd in zip(names, summary.score_mean.T, summary.score_sd.T, strict=True):
         columns |= normal_interval(mean, sd, name, ci_prob)
+        if name != "expected_score":
+            columns[f"{name}_se"] = sd.astype(float)
     if fit.design.categorical.all():
         lowest, highest = np.sum([x[[0, -1]] for x in fit.data.levels if len(x)], axis=0)
         for name in ("expected_score_lower", "expected_score_upper"):
@@ -144,7 +214,7 @@ def _from_summary(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
         return with_answers([columns], fit.data, fit)
     tallies = fit.everyone.tallies
     table = pd.DataFrame(columns, tallies.index).assign(**tallies)
-    return beside_info(fit.marked(table), fit.everyone.info)
+    return beside_info(fit.marked(_with_percentiles(table, None)), fit.everyone.info)
 
 
 def tabulate_persons(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:

@@ -190,6 +190,20 @@ def square(by_pair: pd.Series, diagonal: float = np.nan) -> pd.DataFrame:
     return pd.DataFrame(table, items, items)
 
 
+def q3_draws(fit: ItemFit, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Correlate the residuals of the data and of a replicate, each as (draw, pair)."""
+    correlate = Correlator(fit.design)
+    observed = fit.data.value[fit.design.in_data]
+
+    def batch(predictor: Predictor, rng: np.random.Generator) -> tuple[Array, Array]:
+        expected = predictor.over_cells(predictor.expected)
+        replicated = fit.design.values(predictor.replicate(rng))
+        return correlate(observed - expected), correlate(replicated - expected)
+
+    real, replicated = over_draws(batch, fit, draws, rng)
+    return real, replicated
+
+
 def q3(
     idata: xr.DataTree, *, draws: int = 300, persons: int | None = None, random_seed: Seed = 0
 ) -> Q3:
@@ -214,14 +228,5 @@ def q3(
     """
     rng = np.random.default_rng(random_seed)
     fit, note = to_check(ItemFit(idata, mode=None).exact("q3"), persons, draws, rng)
-    correlate = Correlator(fit.design)
-    observed = fit.data.value[fit.design.in_data]
-
-    def batch(predictor: Predictor, rng: np.random.Generator) -> tuple[Array, Array]:
-        expected = predictor.over_cells(predictor.expected)
-        replicated = fit.design.values(predictor.replicate(rng))
-        return correlate(observed - expected), correlate(replicated - expected)
-
-    real, replicated = over_draws(batch, fit, draws, rng)
-    pairs = correlate.table(real, replicated, "q3")
+    pairs = Correlator(fit.design).table(*q3_draws(fit, draws, rng), "q3")
     return Q3(pairs, flagged_share(pairs), float(pairs["q3"].abs().mean()), note)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.marks import reversed_items, with_marks
+from lsirm_pymc.data.options import RestScores
 from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
@@ -36,11 +37,9 @@ def item_statistics(data: AnswerTable) -> pd.DataFrame:
     data = as_responses(data)
     cells = pd.DataFrame({"value": data.value, "share": _shares(data)})
     by_item = cells.groupby(data.item)
-    centred = cells["value"] - by_item["value"].transform("mean")
-    total, count = (np.bincount(data.person, x)[data.person] for x in (centred, None))
-    rest = (total - centred) / np.where(count > 1, count - 1, np.nan)
+    rest = pd.Series(np.concatenate(list(map(RestScores(data).beside, range(len(data.items))))))
     with np.errstate(invalid="ignore", divide="ignore"):
-        item_rest = centred.groupby(data.item).corr(rest, min_periods=3)
+        item_rest = by_item["value"].corr(rest, min_periods=3)
     columns = {
         "n": by_item.size(),
         "mean": by_item["value"].mean(),

@@ -1,6 +1,7 @@
 """What `analyse` leaves in the fit that it leads with."""
 
 import json
+from collections.abc import Hashable
 from typing import TypedDict
 
 import xarray as xr
@@ -8,6 +9,14 @@ import xarray as xr
 from lsirm_pymc.inference.evidence.axes import Gain
 from lsirm_pymc.inference.evidence.guessing import Guessing
 from lsirm_pymc.results.layout import saved_text
+
+
+class SavedDependence(TypedDict):
+    """The `DependenceChecks` of the fit without a map."""
+
+    checks: dict[Hashable, dict[Hashable, float]]
+    pairs: list[tuple[str, str, float]]
+    groups: str | None
 
 
 class SavedAnalysis(TypedDict, total=False):
@@ -18,6 +27,7 @@ class SavedAnalysis(TypedDict, total=False):
     ic: str
     by: str
     comparison: dict[str, dict[str, float]]
+    dependence: SavedDependence
     remarks: list[str]
 
 

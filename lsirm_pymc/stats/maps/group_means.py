@@ -119,7 +119,7 @@ def _summarised(fit: ItemFit, draws: int) -> Latent:
     summary = fit.summary_of_data()
     structure = fit.design.structure
     means = summary.mean.astype(float)
-    terms = Terms(fit.data, fit.form.formula, fit.form.traits)
+    terms = Terms(fit.data, fit.form)
     effects = effects_on_persons(terms, lambda name: fit[name].mean(axis=0, keepdims=True))
     if "theta_mean" in effects:
         means[:, : structure.n_traits] -= effects["theta_mean"].T * structure.abilities

@@ -12,16 +12,20 @@ from lsirm_pymc.core.aliases import Array, Labels
 from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.scoring import as_list
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.items.abilities import item_penalties
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_person_draws
-from lsirm_pymc.stats.tables.information import information_of
+from lsirm_pymc.stats.tables.information import information_of, without_the_trait
 
 type Position = str | Sequence[float]
 
 _POINTS = 61  # of the default grid
 _PERSONS = 32  # in each draw's average
+_INFORMING = 64  # persons, in each draw's information
+_GROUP_SIZE = 30  # the fewest persons behind an observed point
+_MOST_GROUPS = 10
+_GROUPINGS = 100  # draws
 _MOST_AVERAGED = 2000  # persons, for whom those stand
 
 
@@ -42,6 +46,11 @@ class Curves:
         on the map or a person's own effects are unknown too.
     note : str
         Whose curves they are.
+    observed : DataFrame
+        By item and theta: the ``mean`` answer of ``n`` persons about that theta, wherever they are
+        on the map.
+    parameters : DataFrame
+        By item: its ``difficulty``, and any ``alpha``, ``guessing`` and ``ceiling``.
     """
 
     expected: pd.DataFrame
@@ -49,6 +58,14 @@ class Curves:
     information: pd.DataFrame
     test_information: pd.DataFrame
     note: str
+    observed: pd.DataFrame
+    parameters: pd.DataFrame
+
+    @property
+    def standard_error(self) -> pd.DataFrame:
+        """By trait and theta: one over the root of the test's information."""
+        turned = self.test_information.rename(columns={"lower": "upper", "upper": "lower"})
+        return turned[["mean", "lower", "upper"]] ** -0.5
 
 
 def _position(fit: ItemFit, inputs: dict[str, Array], position: Position) -> Array:
@@ -63,13 +80,26 @@ def _position(fit: ItemFit, inputs: dict[str, Array], position: Position) -> Arr
     return np.tile(np.asarray(position, float), (len(inputs["w"]), 1))
 
 
-def _without_the_trait(theta: Array, structure: Structure) -> Array:
-    """Set theta to 0. Beside a general trait, the others stay, so that curves average over them."""
-    if not structure.has_general_trait:
-        return np.broadcast_to(0.0, theta.shape)
-    others = theta.copy()
-    others[..., 0] = 0
-    return others
+def _observed(fit: ItemFit, theta: Array, item: int) -> pd.DataFrame:
+    """Average an item's answers in groups of equal size, which each draw of theta makes anew."""
+    cells = fit.data.cells_of(item)
+    drawn = np.atleast_3d(theta)[:_GROUPINGS, fit.data.person[cells], fit.trait_column(item)]
+    count = int(np.clip(drawn.shape[1] // _GROUP_SIZE, 1, _MOST_GROUPS))
+    groups = np.array_split(drawn.argsort(axis=1), count, axis=1)
+    points = [np.take_along_axis(drawn, group, axis=1).mean() for group in groups]
+    columns = {
+        "mean": [fit.data.value[cells][group].mean() for group in groups],
+        "n": [group.shape[1] for group in groups],
+    }
+    return pd.DataFrame(columns, pd.Index(points, float, name="theta"))
+
+
+def _parameters(fit: ItemFit, predictor: Predictor) -> pd.DataFrame:
+    inputs = predictor.inputs
+    slopes = inputs.get("alpha", np.ones(inputs["beta"].shape))
+    draws = {"difficulty": (item_penalties(predictor) - inputs["beta"]) / slopes}
+    draws |= {name: inputs[name] for name in ("alpha", "guessing", "ceiling") if name in inputs}
+    return pd.DataFrame({name: x.mean(axis=0) for name, x in draws.items()}, fit.data.items)
 
 
 def curves(
@@ -119,11 +149,13 @@ def curves(
     if theta is None:
         theta = 4 * inputs["theta"][:20].std() * np.linspace(-1, 1, _POINTS)
     grid = pd.Index(np.atleast_1d(theta), float, name="theta")
+    observed = {data.items[item]: _observed(fit, inputs["theta"], item) for item in chosen}
+    parameters = _parameters(fit, Predictor(design, inputs)).iloc[chosen]
     if position is not None:
         spot = _position(fit, inputs, position)[:, None]
         inputs["z"] = np.broadcast_to(spot, (count, persons, spot.shape[2]))
     some = np.random.default_rng(0).permutation(persons)[:_MOST_AVERAGED]
-    inputs["theta"] = _without_the_trait(inputs["theta"], design.structure)
+    inputs["theta"] = without_the_trait(inputs["theta"], design)
     predictor = Predictor(design, inputs)
 
     def band(draws: Array) -> pd.DataFrame:
@@ -158,7 +190,9 @@ def curves(
     totals = dict[str, Array]()
     for trait in dict.fromkeys(map(fit.trait_of, chosen)):
         of_trait = [item for item in chosen if fit.trait_of(item) == trait]
-        alone, totals[trait] = information_of(of_trait, design, inputs, grid.to_numpy())
+        alone, totals[trait] = information_of(
+            of_trait, design, inputs, grid.to_numpy(), some[:_INFORMING], np.ones(len(of_trait))
+        )
         information |= dict(zip(of_trait, alone, strict=True))
 
     where = "averaged over the persons' places" if position is None else f"at {position}"
@@ -176,4 +210,6 @@ def curves(
         with_marks(pd.concat(by_item, names=["item"]), turned),
         pd.concat({trait: band(total) for trait, total in totals.items()}, names=["trait"]),
         " ".join(notes),
+        with_marks(pd.concat(observed, names=["item"]), turned),
+        with_marks(parameters, turned),
     )

@@ -1,7 +1,8 @@
-"""`dif`: uniform differential item functioning between groups of persons."""
+"""`dif`: differential item functioning between groups of persons."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -20,6 +21,7 @@ from lsirm_pymc.models.formula.covariates import relevel
 from lsirm_pymc.models.registry import Factory, item_model
 from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.stats.tables.slope_dif import log_slopes, slope_ratios
 
 MODERATE = 0.43  # logits; one unit of the delta scale, where ETS's class B begins
 _MOST_GROUPS = 12
@@ -27,14 +29,16 @@ _MOST_GROUPS = 12
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dif:
-    """Uniform DIF of each group against the `reference` group.
+    """DIF of each group against the `reference` group.
 
     Attributes
     ----------
     table : DataFrame
         By group and item: the ``shift`` in logits by which the item is easier for that group at
         equal ability, its interval, the ``probability`` that it is positive, and whether it is
-        ``flagged``: at least 0.43 in size, with an interval that leaves out 0.
+        ``flagged``: at least 0.43 in size, with an interval that leaves out 0. With slopes, also
+        the ``slope_ratio`` of that group's to the reference's, its interval, and whether it is
+        ``slope_flagged``: at least 1.3 either way, with an interval that leaves out 1.
     impact : DataFrame
         By group: the ``difference`` in mean theta from the reference group.
     fit : DataTree
@@ -47,10 +51,12 @@ class Dif:
 
     def __repr__(self) -> str:
         shown = labelled(self.table)
-        flagged = shown[shown["flagged"]] if len(shown) > 5 else shown
+        marks = shown.filter(["flagged", "slope_flagged"])
+        flagged = shown[marks.any(axis=1)] if len(shown) > 5 else shown
+        in_slope = f", and {marks['slope_flagged'].sum()} in slope" if marks.shape[1] > 1 else ""
         return (
             f"DIF against {self.reference}: {self.table['flagged'].sum()} of {len(self.table)} "
-            f"flagged.\n{flagged.round(2).to_string() if len(flagged) else ''}\n\n"
+            f"flagged{in_slope}.\n{flagged.round(2).to_string() if len(flagged) else ''}\n\n"
             f"Difference in mean theta:\n{self.impact.round(2).to_string()}"
         )
 
@@ -83,11 +89,12 @@ def dif(
     *,
     reference: Hashable | None = None,
     model: str = "irt2pl",
+    slopes: bool = True,
     ci_prob: float = 0.95,
     options: Mapping[str, object] | None = None,
     **sampling: Unpack[TimedFitOptions],
 ) -> Dif:
-    """Fit a model in which items may be easier for one group than for another of equal ability.
+    """Fit a model in which items may be easier, or steeper, for one group than for another.
 
     Parameters
     ----------
@@ -101,6 +108,8 @@ def dif(
         The group to compare with; by default the largest.
     model : str
         A key of `zoo`.
+    slopes : bool
+        Also compare the slopes, if the model has any. That takes a further fit of each group alone.
     ci_prob : float
     options : dict, optional
         Passed to the model's factory, such as ``family`` or ``traits``.
@@ -141,16 +150,16 @@ def dif(
 
     result = ItemFit(idata).exact("dif")
     effects = result["item_effects"]
-    slopes = result["alpha"] if result.form.slopes else np.ones(effects.shape[:2])
+    alpha = result["alpha"] if result.form.slopes else np.ones(effects.shape[:2])
     tables = {}
     impact = {}
     for k, group in enumerate(groups.cat.categories[1:]):
         difference = result["effect"][:, 1 + k]
         shift = effects[..., k]
         if items is None:
-            anchor = np.median((shift / slopes)[:, shared[k]], axis=1)
+            anchor = np.median((shift / alpha)[:, shared[k]], axis=1)
             difference = difference + anchor
-            shift = shift - slopes * anchor[:, None]
+            shift = shift - alpha * anchor[:, None]
             shift = shift[:, shared[k]]
         else:
             shift = shift[:, [studied.argmax()]]
@@ -165,6 +174,16 @@ def dif(
     table = pd.concat(tables, names=["group", "item"])
     clear = table["shift_lower"] * table["shift_upper"] > 0
     table["flagged"] = clear & (table["shift"].abs() >= MODERATE)
+    if slopes and result.form.slopes:
+        rows = (np.flatnonzero(groups == group) for group in groups.cat.categories)
+        alone = {"family": dict(zip(data.items, result.form.families, strict=True))}
+        models = (factory(data.of_persons(some), **{**(options or {}), **alone}) for some in rows)
+        (first, traits), *others = (log_slopes(x, partial(fit, **sampling)) for x in models)
+        ratios = [
+            slope_ratios(draws - first, traits, of_group, studied, ci_prob)
+            for (draws, _), of_group in zip(others, shared, strict=True)
+        ]
+        table = table.join(pd.concat(ratios).set_axis(table.index))
     return Dif(
         result.marked(table),
         pd.DataFrame.from_dict(impact, "index").rename_axis("group"),

@@ -14,9 +14,17 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import STEP, Predictor
 
-_PERSONS = 64  # who stand for all, in each draw
 _AT_ONCE = 10_000_000  # numbers
 _TINY = 1e-300
+
+
+def without_the_trait(theta: Array, design: Design) -> Array:
+    """Set theta to 0. Beside a general trait, the others stay, so that they are averaged over."""
+    if not design.structure.has_general_trait:
+        return np.broadcast_to(0.0, theta.shape)
+    others = theta.copy()
+    others[..., 0] = 0
+    return others
 
 
 def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tuple[Array, Array]:
@@ -42,10 +50,13 @@ def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tup
     return (overall * score**2).sum(axis=2), (chances @ score[..., None])[..., 0]
 
 
-def _together(alone: Array, by_person: Array) -> Array:
+def _together(alone: Array, by_person: Array, answered: Array) -> Array:
     """Compute I' Cov(s)^-1 I from (..., item) and (..., item, person), by Woodbury's identity."""
     common = by_person / np.sqrt(by_person.shape[-1])
     unique_sd = np.sqrt(np.maximum(alone - (common**2).sum(axis=-1), 1e-6 * alone + _TINY))
+    unique_sd /= np.sqrt(answered)
+    if common.shape[-1] > common.shape[-2]:  # a square root with fewer columns does as well
+        common = np.linalg.qr(common.swapaxes(-1, -2), "r").swapaxes(-1, -2)
     signal = alone / unique_sd
     common = common / unique_sd[..., None]
     shared = common.swapaxes(-1, -2) @ signal[..., None]
@@ -54,23 +65,28 @@ def _together(alone: Array, by_person: Array) -> Array:
 
 
 def information_of(
-    items: Sequence[int], design: Design, inputs: Mapping[str, Array], grid: Array
+    items: Sequence[int],
+    design: Design,
+    inputs: Mapping[str, Array],
+    grid: Array,
+    persons: Array,
+    answered: Array,
 ) -> tuple[Array, Array]:
     """Give the information of each item alone, as (item, draw, theta), and of all together.
 
-    In `inputs`, the trait of which information is wanted is 0.
+    In `inputs`, the trait of which information is wanted is 0. The `persons` stand for all, and
+    each item counts by the share of persons who `answered` it.
     """
-    draws, n_persons = inputs["theta"].shape[:2]
-    persons = np.random.default_rng(0).permutation(n_persons)[:_PERSONS]
+    draws = len(inputs["theta"])
     first_draw = Predictor(design, {name: x[:1] for name, x in inputs.items()})
     if not any(np.ptp(first_draw.eta(item, persons)) for item in items):
         persons = persons[:1]
-    size = 1 + _AT_ONCE // (len(grid) * len(persons) * (len(items) + len(persons)))
+    size = 1 + _AT_ONCE // (len(grid) * len(persons) * 2 * len(items))
     alone = []
     together = []
     for first in range(0, draws, size):
         some = Predictor(design, {name: x[first : first + size] for name, x in inputs.items()})
         each, by_person = zip(*(_scores(some, item, persons, grid) for item in items), strict=True)
         alone.append(np.array(each))
-        together.append(_together(np.stack(each, axis=2), np.stack(by_person, axis=2)))
+        together.append(_together(np.stack(each, axis=2), np.stack(by_person, axis=2), answered))
     return np.concatenate(alone, axis=1), np.concatenate(together)

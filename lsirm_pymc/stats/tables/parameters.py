@@ -29,7 +29,10 @@ def item_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -
         ``discrimination`` times (theta - difficulty). Then come the slope ``alpha``, the raw
         ``beta``, the family's parameters, the position ``w1, w2, ...``, any ``trait``, the
         ``family``, the number ``n`` and ``mean`` of the answers, a ``note`` on items without
-        information, and the columns of `item_info`. A network model gives its items' positions and
+        information, and the columns of `item_info`. Items that were read with a key have any
+        ``better_key``, and a linked fit marks each ``anchor``. With testlets or items on several
+        traits, a 2PL has ``alpha_NAME`` and the standardised ``loading_NAME`` on each.
+        A network model gives its items' positions and
         parameters, and an item network their ``strength``.
 
     Examples
@@ -68,7 +71,9 @@ def person_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0)
     -------
     DataFrame
         Indexed by person. ``ability`` is theta, less the part of gamma times the person's mean
-        distance from the items that is above average, over the mean slope. ``expected_score`` is
+        distance from the items that is above average, over the mean slope. ``ability_se`` is its
+        posterior SD, and ``percentile`` its rank among the persons' estimates.
+        ``expected_score`` is
         the expected total over all items, answered or not. Then come the raw ``theta``, the
         position ``z1, z2, ...``, the ``sum_score`` of the ``n`` answers given, a ``note`` on
         persons whose place the prior sets, and the columns of `person_info`. With several traits,
