@@ -8,7 +8,7 @@ import exam_claims
 import pandas as pd
 from common import in_parallel
 
-# Each study's replicates: 40 where each takes a fit.
+# Each study's replicates.
 STUDIES = {
     "one_cloud": 40,
     "clusters_and_groups": 40,
@@ -25,12 +25,13 @@ STUDIES = {
     "ties": 40,
     "edges": 40,
     "keys": 200,
-    "misfit": 40,
-    "misfit_under_a_map": 20,
-    "dependence": 40,
-    "groups": 40,
-    "two_forms": 40,
-    "sat12_shuffled": 40,
+    "misfit": 20,
+    "misfit_under_a_map": 10,
+    "adaptive": 20,
+    "dependence": 30,
+    "groups": 20,
+    "two_forms": 30,
+    "sat12_shuffled": 20,
 }
 
 

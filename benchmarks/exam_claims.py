@@ -9,7 +9,7 @@ from common import quiet_fit, shared
 from scipy.special import expit, softmax
 
 import lsirm_pymc as lp
-from lsirm_pymc.stats.exam.review import weak_items
+from lsirm_pymc.stats.exam.review import Review, weak_items
 
 NAMES = [f"q{k}" for k in range(60)]
 
@@ -90,6 +90,27 @@ def misfit_under_a_map(seed: int) -> Outcomes:
     }
 
 
+def adaptive(seed: int) -> Outcomes:
+    """Each of 800 persons gets 10 of 30 items, a harder one after each right answer."""
+    rng = np.random.default_rng(seed)
+    theta, difficulty = rng.normal(size=800), np.linspace(-2, 2, 30)
+    table = np.full((800, 30), np.nan)
+    level = np.zeros(800)
+    for step in range(10):
+        apart = np.abs(level[:, None] - difficulty) + rng.normal(0, 0.2, table.shape)
+        item = np.where(np.isnan(table), apart, np.inf).argmin(axis=1)
+        right = rng.random(800) < expit(1.5 * (theta - difficulty[item]))
+        table[np.arange(800), item] = right
+        level += (2 * right - 1) / np.sqrt(2 + 2 * step)
+    idata = quiet_fit(lp.irt2pl(table), seed, **BRIEF)
+    true = np.corrcoef(theta, lp.person_table(idata)["theta"])[0, 1] ** 2
+    return {
+        ("anything to do, adaptive", ALARM): len(Review(idata).actions) > 0,
+        ("marginal reliability, adaptive", RATIO): lp.reliability(idata)["estimate"]["marginal"]
+        / true,
+    }
+
+
 def dependence(seed: int) -> Outcomes:
     """A 2PL of 600 x 25; and with a fifth of the persons out of time, one testlet and a twin."""
     rng = np.random.default_rng(seed)
@@ -149,7 +170,10 @@ def groups(seed: int) -> Outcomes:
 
 
 def two_forms(seed: int) -> Outcomes:
-    """Forms of 24 items with 8 shared, for 600 persons each. The second cohort is 0.5 abler."""
+    """Forms of 24 items with 8 shared, for 600 persons each. The second cohort is 0.5 abler.
+
+    Then once more, with an anchor that is 0.8 easier.
+    """
     rng = np.random.default_rng(seed)
     theta, alpha, beta = two_pl(rng, 1200, 40)
     theta[600:] = 0.5 + 1.2 * theta[600:]
@@ -157,7 +181,12 @@ def two_forms(seed: int) -> Outcomes:
     first = quiet_fit(lp.irt2pl(table.iloc[:600, :24]), seed, **BRIEF)
     linked = quiet_fit(lp.irt2pl(table.iloc[600:, 16:], anchors=first), seed, **BRIEF)
     effects = lp.effect_table(linked)
+    beta_moved = beta + 0.8 * (np.arange(40) == 16)
+    table = answers(rng, expit(np.outer(theta, alpha) + beta_moved)).to_frame()
+    moved = quiet_fit(lp.irt2pl(table.iloc[600:, 16:], anchors=first), seed, **BRIEF)
     return {
+        ("a drifted anchor, any of 8", ALARM): lp.item_table(linked)["drifted"].any(),
+        ("a drifted anchor", POWER): lp.item_table(moved)["drifted"]["q16"],
         ("anchors, the cohort's mean", RATIO): effects["mean"]["cohort_mean"] / 0.5,
         ("anchors, the cohort's mean", COVERAGE): covered(effects.loc["cohort_mean"], "", 0.5),
         ("anchors, the cohort's SD", COVERAGE): covered(effects.loc["sigma_theta"], "", 1.2),

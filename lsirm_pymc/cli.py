@@ -246,7 +246,7 @@ def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path
     review = Review(idata)
     # First, so that a closed pipe cannot lose them.
     written = write_results(review, without_map(fits), out, inputs)
-    print(review, findings(idata), lp.diagnose(idata), sep="\n\n", end="\n\n")
+    print(findings(idata), review, lp.diagnose(idata), sep="\n\n", end="\n\n")
     print(f"Written to {out}: {', '.join(written)}")
 
 

@@ -51,7 +51,11 @@ def test_fit_leads_with_the_verdict_and_writes_everything(source, tmp_path, caps
         < told.index("R-hat")
     )
     expected = {"fit.nc", "items.csv", "persons.csv", "map.png", "report.html", ".lsirm.json"}
-    assert {path.name for path in out.iterdir()} == expected | {"thresholds.csv"}
+    assert {path.name for path in out.iterdir()} == expected | {
+        "thresholds.csv",
+        "fit_without_map.nc",
+    }
+    assert lp.summary(az.from_netcdf(out / "fit_without_map.nc")).evidence is None
     assert (out / "thresholds.csv").read_text() == "the user's own"
     items = pd.read_csv(out / "items.csv", index_col=0)
     assert "'=1+1" in items.index and AWKWARD["A2"] in items.index and "cluster" in items

@@ -73,7 +73,8 @@ def test_persons_have_a_standard_error_and_a_percentile(short_test):
     table = lp.person_table(idata)
     errors = (table["ability"] - truth["theta"]) / table["ability_se"]
     assert errors.std() == pytest.approx(1, abs=0.08)
-    np.testing.assert_allclose(table["percentile"], 100 * table["ability"].rank(pct=True), atol=0.1)
+    np.testing.assert_allclose(table["percentile"], 100 * table["ability"].rank(pct=True), atol=3)
+    assert np.ptp(table.query("sum_score == 10")["percentile"]) < 0.2
     scored = lp.score(idata, ItemFit(idata).data.to_frame().head(30))
     assert (scored["percentile"] - table["percentile"].head(30)).abs().max() < 8
 
@@ -122,7 +123,14 @@ def test_curves_show_observed_points_in_order_of_difficulty(short_test):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("study", "count"),
-    [("keys", 10), ("misfit", 2), ("dependence", 3), ("groups", 3), ("sat12_shuffled", 2)],
+    [
+        ("keys", 10),
+        ("misfit", 2),
+        ("adaptive", 2),
+        ("dependence", 3),
+        ("groups", 3),
+        ("sat12_shuffled", 2),
+    ],
 )
 def test_a_small_version_of_the_study_of_error_rates(study, count):
     import claims

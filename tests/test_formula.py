@@ -167,7 +167,7 @@ def test_reference_levels_can_be_chosen():
         ({"formula": "(0 + length + I(length**2) | person)"}, r"Write \|\|"),
         ({"formula": "year:(1 | school)"}, r"by \+"),
         ({"traits": {"item1": "a", "item2": "b"}}, "item3.*no trait"),
-        ({"traits": {"a": ["item1"], "b": ITEMS.index}}, "item1 more than one"),
+        ({"traits": {"a": ["item1"], "b": ITEMS.index}}, "'a' has fewer than two"),
         ({"traits": ["a"] + ["b"] * 7}, "'a' has fewer than two"),
         ({"guessing": 1}, "below the ceiling"),
         ({"guessing": "yes"}, "estimated"),

@@ -440,3 +440,25 @@ def test_dif_finds_the_shifted_item_and_no_other(seed):
     assert found.table["flagged"].tolist() == [True] + [False] * 11
     row = found.table.iloc[0]
     assert abs(row["shift"] - 0.6) < row.shift_upper - row.shift_lower
+
+
+@pytest.mark.long
+def test_summarised_persons_have_the_exam_statistics():
+    rng = np.random.default_rng(0)
+    group = np.arange(12_000) % 2 == 0
+    theta = rng.normal(group - 0.5, 0.75**0.5)
+    extra = np.outer(rng.normal(size=12_000), np.arange(10) < 4)
+    options = {"n_persons": 12_000, "n_items": 10, "theta": theta, "extra": extra}
+    table = lp.simulate("irt2pl", random_seed=1, **options).data.to_frame()
+    data = read(table, person_info=pd.DataFrame({"group": group}, table.index))
+    idata = approximately(lp.irt2pl(data, testlets={"a": list(table.columns[:4])}))
+    persons = lp.person_table(idata)
+    np.testing.assert_allclose(persons["ability"], persons["theta_general"], atol=0.01)
+    true = np.corrcoef(theta, persons["ability"])[0, 1] ** 2
+    assert lp.reliability(idata)["estimate"]["empirical"] == pytest.approx(true, abs=0.03)
+    values = lp.plausible_values(idata).filter(like="general")
+    assert (values[group].mean() - values[~group].mean()).mean() == pytest.approx(1, abs=0.06)
+    np.testing.assert_allclose(values.std(), 1, atol=0.04)
+    assert (
+        not lp.item_fit(idata)["flagged"].any() and lp.person_fit(idata)["flagged"].mean() < 0.015
+    )

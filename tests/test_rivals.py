@@ -49,6 +49,8 @@ def test_testlets_get_their_own_sds(name):
     idata = quick(lp.zoo[name](data, testlets="text"), draws=300)
     sds = lp.effect_table(idata).loc[["sigma_theta[a]", "sigma_theta[b]"]]
     assert_recovered(sds, "", [1.3, 0.7])
+    persons = lp.person_table(idata)
+    np.testing.assert_allclose(persons["ability"], persons["theta_general"], atol=1e-5)
     assert lp.reliability(idata)["difference_lower"]["marginal"] > 0
     assert not lp.dependence_checks(idata).checks["flagged"].any()
 
@@ -119,7 +121,9 @@ def test_a_link_is_a_fit_of_both_forms_together(tmp_path):
     assert abs(ours.mean() - theirs.mean()) < 0.4 * theirs.std()
     assert ours.std() == pytest.approx(theirs.std(), rel=0.2)
     assert_recovered(lp.effect_table(linked).loc[["cohort_mean"]], "", 0.5)
-    assert lp.item_table(linked)["anchor"].sum() == 3
+    assert lp.item_table(linked)[["anchor", "drifted"]].sum().tolist() == [3, 0]
+    turned = table.iloc[later, 6:].assign(q6=1.0 * (rng.random(800) < 0.97))
+    assert lp.item_table(quick(lp.irt1pl(turned, anchors=first)))["drifted"]["q6"]
     assert_scores_its_own_persons(linked, table.iloc[800:850, 6:])
     with pytest.raises(ValueError, match="same model"):
         lp.irt2pl(table.iloc[later, 6:], anchors=first)

@@ -42,8 +42,10 @@ def answer_info_of(table: Table, columns: Sequence[Answers], given: AnswerInfo) 
     for name in info:
         if info[name].dtype.kind in "iufb":
             info[name] = info[name].to_numpy(float, na_value=np.nan)
+        elif info[name].dtype == "category":
+            info[name] = info[name].cat.rename_categories(str)
         else:
-            info[name] = info[name].astype("category").cat.rename_categories(str)
+            info[name] = info[name].map(str, na_action="ignore").astype("category")
     return info
 
 

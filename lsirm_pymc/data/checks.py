@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.data.options import better_keys
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import listing
@@ -124,6 +125,8 @@ def _keying_notes(
         data = data.of_persons(
             np.sort(np.random.default_rng(0).choice(len(data.persons), count, False))
         )
+    if is_adaptive(data):
+        return [], []
     keying = _Keying(data)
     notes = []
     suspects = [data.items[i] for i in keying.reversed_items() if data.items[i] not in keyed]

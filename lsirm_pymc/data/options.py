@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.data.responses import Responses
 
 _RISES = 3.0  # standard errors of a better option's correlation with the rest score
@@ -34,12 +35,16 @@ class RestScores:
 
 
 class Chosen(NamedTuple):
-    """The answers to a keyed item: each one's option and score, and the rest score in SDs."""
+    """The answers to a keyed item: each one's option and score, and the rest score in SDs.
+
+    In an `adaptive` test, the rest score cannot judge a key.
+    """
 
     item: str
     option: pd.Categorical
     right: Array
     rest: Array
+    adaptive: bool
 
 
 def keyed_items(data: Responses) -> Iterator[Chosen]:
@@ -47,13 +52,14 @@ def keyed_items(data: Responses) -> Iterator[Chosen]:
     if data.choices is None:
         return
     rest_scores = RestScores(data)
+    adaptive = is_adaptive(data)
     for item, name in enumerate(data.items):
         cells = data.cells_of(item)
         option = data.choices[cells]
         if (option.codes >= 0).any():
-            rest = pd.Series(rest_scores.beside(item))
+            rest = pd.Series(rest_scores.beside(item)).round(9)  # so that equal scores tie
             standard = (rest - rest.mean()) / (rest.std(ddof=0) or np.nan)
-            yield Chosen(name, option, data.value[cells] > 0, standard.to_numpy())
+            yield Chosen(name, option, data.value[cells] > 0, standard.to_numpy(), adaptive)
 
 
 def by_option(chosen: Chosen) -> pd.DataFrame:
@@ -64,13 +70,13 @@ def by_option(chosen: Chosen) -> pd.DataFrame:
     table["mean_rest"] = groups["rest"].mean()
     known = groups["rest"].count()
     share = known / known.sum()
-    table["item_rest"] = table["mean_rest"] * np.sqrt(share / (1 - share))
+    table["item_rest"] = table["mean_rest"] * np.sqrt(share / (1 - share.where(share < 1)))
 
     rises = table["item_rest"] * np.sqrt(known.sum())
     is_ahead = table["mean_rest"] > cells["rest"][chosen.right].mean()
     is_ahead &= rises > rises[table["key"]].max()
     is_better = ~table["key"] & (known >= _FEWEST) & (rises > _RISES) & is_ahead
-    table["better_key"] = is_better & (rises == rises[is_better].max())
+    table["better_key"] = is_better & (rises == rises[is_better].max()) & (not chosen.adaptive)
     return table.set_axis(table.index.astype(str))
 
 

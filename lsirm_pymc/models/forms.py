@@ -66,6 +66,11 @@ class ItemForm:
         """Whether the map's term is an inner product."""
         return self.interaction == "inner"
 
+    @property
+    def has_testlets(self) -> bool:
+        """Whether the other traits are beside a general one, and so no part of the ability."""
+        return self.other_traits is not None and self.traits is None
+
     def item_families(self) -> list[Family]:
         """Give each item its family, in the variant that the options ask for."""
         options = FamilyOptions(self.priors, self.guessing, self.ceiling)

@@ -137,7 +137,7 @@ def plot_curves(
     handles = {}
     figure = canvas(7.5, 4.6) if len(panels) == 1 else canvas(2.1 * columns + 1.6, 1.8 * rows + 0.9)
     tops = [max(x["upper"].max() for x in lines.values()) for lines in panels.values()]
-    alike = kind != "expected" or max(tops) < 2 * min(tops)
+    alike = kind != "expected" or max(tops) <= max(2 * min(tops), 1)
     grid = figure.subplots(rows, columns, sharey=alike, squeeze=False).ravel()
     for ax, (title, lines) in zip(grid, panels.items(), strict=False):
         for name, line in lines.items():

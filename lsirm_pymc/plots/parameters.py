@@ -162,6 +162,8 @@ def plot_dif(result: Dif, parameter: str = "shift") -> Figure:
     else:
         low, fair, high = 1 / LARGE_RATIO, 1.0, LARGE_RATIO
         ax.set_xlabel(f"the item's slope, over that for {reference}")
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:g}")
     ax.axvspan(low, high, color=GREY, alpha=0.15, linewidth=0)
     ax.axvline(fair, color=GREY, linewidth=0.8)
     for k, group in enumerate(groups):

@@ -21,7 +21,7 @@ def saved_description(idata: xr.DataTree) -> Description:
 def saved_record(idata: xr.DataTree) -> SamplingRecord:
     """Read how a fit was sampled."""
     check_format(idata)
-    if idata.attrs["lsirm_format"] < FORMAT:
+    if idata.attrs["lsirm_format"] < 4:
         return migrated_record(idata)
     return SamplingRecord.from_json(saved_text(idata, "sampling"))
 

@@ -204,7 +204,7 @@ def analyse(
     formula: str | None = None,
     trait_shape: str = "normal",
     testlets: TraitChoice = None,
-    groups: str | None = None,
+    item_groups: str | None = None,
     max_time: float | None = None,
     checkpoints: FilePath | None = None,
     **sampling: Unpack[FitOptions],
@@ -228,8 +228,8 @@ def analyse(
         counts only if the next axis brings none. Cheap fits decide that.
     family, gamma, priors, traits, formula, trait_shape, testlets
         As for the model's factory, but `gamma` is "spike_slab" by default.
-    groups : str, optional
-        As for `dependence_checks`, which the fit without a map is put to.
+    item_groups : str, optional
+        The `groups` of `dependence_checks`, which the fit without a map is put to.
     max_time : float, optional
         Seconds for the choice of axes and all the fits together. A comparison that would need
         refits is then left out.
@@ -304,6 +304,6 @@ def analyse(
             saved |= _compared(fits, may_refit, sampling)
         plain = ItemFit(without_map(fits) or fits[main.name], mode=None)
         if len(data.items) <= MOST_ITEMS:
-            saved["dependence"] = dependence_of(plain, groups).saved()
+            saved["dependence"] = dependence_of(plain, item_groups).saved()
     fits[main.name]["lsirm/analysis"] = xr.DataArray(np.array(json.dumps(saved), object))
     return fits

@@ -62,7 +62,8 @@ def _fill(
         "missing": data.missing_share,
         "notes": " ".join(data.notes),
     }
-    fits = analyse(data, groups=groups, cores=1, progressbar=False, **options)  # type: ignore[arg-type]
+    options = {"item_groups": groups, **options}
+    fits = analyse(data, cores=1, progressbar=False, **options)  # type: ignore[arg-type]
     name, idata = next(iter(fits.items()))
     fit = ItemFit(idata)
     found = findings(idata)

@@ -41,6 +41,7 @@ class _Draw(NamedTuple):
     constants: Array
     expected: Array
     widest: float
+    has_testlets: bool
 
 
 def _draw_at(model: MarginalModel, point: Array) -> _Draw:
@@ -70,6 +71,7 @@ def _draw_at(model: MarginalModel, point: Array) -> _Draw:
         np.append(constants, constant_score(design.data)),
         expected,
         widest,
+        model.target.form.has_testlets,
     )
 
 
@@ -127,6 +129,8 @@ def _at_nodes(draw: _Draw, block: MarginalLikelihood, found: Weighed) -> Array:
     scores = _over_items(
         found.x, offset, slopes, float(side.gamma), w, draw.weights, draw.expected, draw.widest
     )
+    if draw.has_testlets:
+        scores[:, 0] -= draw.weights[0] @ slopes[:, 1:n_traits] @ x[:, 1:n_traits]
     return np.concatenate([theta, x[:, n_traits:], scores + constants[..., None]], 1, dtype="f4")
 
 

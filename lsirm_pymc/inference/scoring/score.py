@@ -19,7 +19,7 @@ from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.models.formula.person_terms import effects_on_persons
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.intervals import CI_PROB, position_columns
-from lsirm_pymc.results.items.abilities import AbilityScale, item_penalties, person_columns
+from lsirm_pymc.results.items.abilities import AbilityScale, person_columns
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.tables import fitted_abilities, with_answers
 from lsirm_pymc.results.posterior import Posterior
@@ -37,8 +37,8 @@ class _Calibration:
     def __init__(self, fit: ItemPosterior, most: int) -> None:
         self._fit = fit
         self._most = most
-        self.penalties = item_penalties(fit.predictor(most))
-        self.count = len(self.penalties)
+        self.scale = AbilityScale.of(fit, fit.predictor(most))
+        self.count = len(self.scale.item_penalties)
         prior = fit.trait_prior(most, "score")
         sd = np.reshape(prior.get("sigma_theta", np.ones(self.count)), (self.count, -1, 1))
         correlation = prior.get("trait_correlation", np.eye(fit.design.structure.n_traits))
@@ -158,7 +158,6 @@ def score(
     new = matched(new_data, fit.data, fit.design.categorical, **reading)
     for item, family in enumerate(fit.design.families):
         family.check(new.items[item], np.unique(new.value[new.cells_of(item)]))
-    scale = AbilityScale(sides[0].penalties, fit.placed_items, fit.traits)
     scaling = fit.design.centre, fit.design.unit
     starts = range(0, len(new.persons), CHUNK)
 
@@ -170,7 +169,7 @@ def score(
             answers = replace(some, person_info=some.person_info[[]])
             design = Design(answers, fit.design.families, structure, scaling)
             given = [side.for_persons(terms) for side in sides]
-            yield design, given, seed, scale, ci_prob
+            yield design, given, seed, sides[0].scale, ci_prob
 
     blocks = in_order(
         _score_chunk, tasks(), len(starts), "Scoring", progressbar, cores=cores, scheduler=scheduler

@@ -17,6 +17,7 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.results.intervals import interval
+from lsirm_pymc.results.items.posterior import ItemPosterior
 
 _AT_ONCE = 400_000  # draws times persons
 
@@ -27,6 +28,12 @@ class AbilityScale(NamedTuple):
     item_penalties: Array  # draw by item
     placed_items: Array
     traits: list[str]
+    has_testlets: bool
+
+    @classmethod
+    def of(cls, fit: ItemPosterior, predictor: Predictor) -> "AbilityScale":
+        """Take it from some of a fit's draws."""
+        return cls(item_penalties(predictor), fit.placed_items, fit.traits, fit.form.has_testlets)
 
 
 @njit(cache=True, fastmath=True)
@@ -133,6 +140,8 @@ def ability_draws(predictor: Predictor, persons: slice, scale: AbilityScale) -> 
     theta = np.atleast_3d(inputs["theta"][:, persons])
     alpha = inputs.get("alpha", np.ones(inputs["beta"].shape))
     slopes = np.asarray(design.structure.slopes(NUMPY, inputs))
+    if scale.has_testlets:
+        slopes = slopes * design.structure.abilities
 
     def ability(items: Array) -> Array:
         penalty, _ = _mean_penalties(predictor, persons, items)

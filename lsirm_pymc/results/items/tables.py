@@ -27,11 +27,13 @@ from lsirm_pymc.results.items.abilities import (
     person_columns,
     theta_names,
 )
+from lsirm_pymc.results.items.drift import anchor_drift
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.posterior import Posterior
 
 _PROBIT_TO_LOGIT = 1.702
+_TIED = 0.2  # standard errors, within which estimates may differ by Monte Carlo error alone
 _RANKED = 2000  # persons, among whom a new person's percentile is found
 
 
@@ -125,7 +127,11 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
         note=data.item_notes,
     )
     if fit.form.anchors:
-        table["anchor"] = data.items.isin(fit.form.anchors.items)
+        drift = anchor_drift(fit, fit.form.anchors)
+        drifted = drift.index[drift["drifted"]]
+        table["anchor"] = data.items.isin(drift.index)
+        table["drift"] = drift["drift"]
+        table["drifted"] = data.items.isin(drifted)
     if data.choices is not None:
         better = pd.Series(better_keys(data), dtype=str)
         table["better_key"] = better
@@ -157,7 +163,7 @@ def fitted_abilities(fit: ItemPosterior) -> Array:
     if fit.summarised:
         return fit.summary_of_data().score_mean[fit.placed_persons, 0]
     predictor = fit.predictor(400)
-    scale = AbilityScale(item_penalties(predictor), fit.placed_items, fit.traits)
+    scale = AbilityScale.of(fit, predictor)
     every = slice(None, None, 1 + len(fit.data.persons) // _RANKED)
     means = ability_draws(predictor, every, scale)["ability"].mean(axis=0)
     return means[fit.data.n_answers[every] > 0]
@@ -167,11 +173,11 @@ def _with_percentiles(table: pd.DataFrame, among: Array | None) -> pd.DataFrame:
     """Add the share of persons whose estimate is below each ability and its interval's ends."""
     answered = table["n"].to_numpy() > 0
     ranked = np.sort(table["ability"][answered] if among is None else among)
+    tied = _TIED * table["ability_se"]
     place = table.columns.get_loc("expected_score")
     for end in ("_upper", "_lower", ""):
-        below, up_to = (
-            np.searchsorted(ranked, table[f"ability{end}"], x) for x in ("left", "right")
-        )
+        below = np.searchsorted(ranked, table[f"ability{end}"] - tied)
+        up_to = np.searchsorted(ranked, table[f"ability{end}"] + tied, "right")
         percent = 50 * (below + up_to) / max(len(ranked), 1)
         table.insert(place, f"percentile{end}", np.where(answered, percent, np.nan))
     return table
@@ -223,7 +229,7 @@ def tabulate_persons(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
         return _from_summary(fit, ci_prob)
     predictor = _predictor(fit)
     z = _positions(fit, "z")
-    scale = AbilityScale(item_penalties(predictor), fit.placed_items, fit.traits)
+    scale = AbilityScale.of(fit, predictor)
     n_persons, n_items = fit.data.shape
     every = -(-predictor.n_draws // affordable(n_persons * n_items, 3e7))
     blocks = []

@@ -48,7 +48,7 @@ def distractors(data: Responses, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
         By item and option: whether it is the ``key``; the number ``n`` and ``share`` of answers;
         ``item_rest``, the correlation of choosing it with the rest score; and ``mean_rest``, its
         choosers' rest score in SDs. A ``better_key`` correlates by over three standard errors, and
-        is ahead of the key in both of these.
+        is ahead of the key in both of these. An adaptive test's rest scores name none.
 
     Examples
     --------

@@ -101,10 +101,10 @@ def dependence_of(
     rng = np.random.default_rng(random_seed)
     some, _ = to_check(fit, persons, 60, rng)
     real, replicated = q3_draws(some, affordable(len(some.design.y), 1e7, 60, 300), rng)
-    known = np.isfinite(real).all(axis=0)
     replicated = np.nan_to_num(replicated)
     items = fit.data.items
     a, b = np.triu_indices(len(items), 1)
+    known = np.isfinite(real).all(axis=0) & some.data.informative[a] & some.data.informative[b]
 
     column = group_column(fit.data.item_info, groups)
     within = np.zeros(len(a), bool)

@@ -6,6 +6,7 @@ import xarray as xr
 from scipy import stats
 
 from lsirm_pymc.core.aliases import Array, Seed
+from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
@@ -56,16 +57,27 @@ def _score_groups(design: Design, tables: dict[int, Array]) -> Array:
     return np.searchsorted(edges + 1e-5, scores)
 
 
-def _by_sum_score(y: Array, group: Array, least_variance: float, fitted: int) -> dict[str, float]:
-    """Set an item's mean in each score group against that in the replicates, which follow it."""
+def _trait_groups(theta: Array) -> Array:
+    """Group the persons by each draw of their trait."""
+    shares = np.arange(1, _SCORE_GROUPS) / _SCORE_GROUPS
+    return np.searchsorted(np.quantile(theta, shares), theta)
 
-    def sums(rows: slice, power: int) -> Array:
-        return np.bincount(group[rows].ravel(), y[rows].ravel() ** power, _SCORE_GROUPS)
 
-    n, total = (sums(slice(1), power) for power in (0, 1))
-    mean, square = (
-        sums(slice(1, None), k) / np.maximum(sums(slice(1, None), 0), 1) for k in (1, 2)
-    )
+def _by_sum_score(
+    y: Array, observed: Array, replicated: Array, least_variance: float, fitted: int
+) -> dict[str, float]:
+    """Set an item's mean in each group against that in the replicates, which follow it in `y`.
+
+    The persons' groups have a row for each replicate, and one or more for what was `observed`.
+    """
+
+    def sums(groups: Array, values: Array) -> Array:
+        weights = np.broadcast_to(values, groups.shape).ravel()
+        return np.bincount(groups.ravel(), weights, _SCORE_GROUPS) / len(groups)
+
+    n, total = (sums(observed, y[0] ** power) for power in (0, 1))
+    count, mean, square = (sums(replicated, y[1:] ** power) for power in (0, 1, 2))
+    mean, square = np.array([mean, square]) / np.where(count, count, 1)
     merged = [np.zeros(2)]
     for of_group in zip(total - n * mean, n * (square - mean**2), strict=True):
         if merged[-1][1] >= least_variance:
@@ -123,11 +135,21 @@ def misfit_of_items(
         replicates = (predictor.draw(item, eta, rng) - design.centre[item]) / design.unit[item]
         tables[item] = np.vstack([y, replicates], dtype="float32")
 
-    groups = _score_groups(design, tables)
+    if adaptive := is_adaptive(some.data):
+        by_trait = np.moveaxis(np.atleast_3d(predictor.inputs["theta"]), 2, 0)
+        groups = np.array(list(map(_trait_groups, by_trait)))
+    else:
+        groups = _score_groups(design, tables)
     for item, y in tables.items():
-        group = groups[:, design.person[design.cells_of(item)]]
+        answering = design.person[design.cells_of(item)]
+        if adaptive:
+            observed = replicated = groups[fit.trait_column(item)][:, answering]
+        else:
+            observed, replicated = np.split(groups[:, answering], [1])
         least = _LEAST_VARIANCE if design.families[item].discrete else 10 * y.var()
-        rows[item] |= _by_sum_score(y.astype(float), group, least, 1 + fit.form.slopes)
+        rows[item] |= _by_sum_score(
+            y.astype(float), observed, replicated, least, 1 + fit.form.slopes
+        )
     table = pd.DataFrame.from_dict(rows, "index").astype(float).set_axis(fit.data.items[list(rows)])
     table = _with_flags(table, np.array([y.shape[1] for y in tables.values()]))
     table = table.reindex(fit.data.items).fillna({"n": 0, "reason": ""}).astype({"n": int})
@@ -153,7 +175,8 @@ def item_fit(
 
     Both centre on 1, without the downward bias that point estimates of persons give them. The check
     by sum score follows Orlando and Thissen's, on up to 12 groups, and with replicated tables in
-    place of their recursion. So it allows for gaps and for a map.
+    place of their recursion. So it allows for gaps and for a map. In an adaptive test, where the
+    items given follow the answers, draws of theta take the place of the sum score.
 
     Parameters
     ----------

@@ -71,14 +71,11 @@ def _has_too_many_levels(column: pd.Series) -> bool:
 
 def _follows_the_score(column: pd.Series, estimate: Array) -> bool:
     """Tell whether a column seems to be made of the answers, as a total or a pass mark is."""
-    coded = _coded(column)
+    values = column.rank() if column.dtype.kind in "iuf" else _coded(column)
+    values = pd.DataFrame(values).reset_index(drop=True)
     bins = pd.qcut(estimate, min(20, 1 + len(estimate) // 20), labels=False, duplicates="drop")
-    explained = coded.groupby(bins).transform("mean").var().sum()
-    varies = coded.var() > 0
-    if not varies.any():
-        return False
-    fitted = coded.to_numpy() @ np.linalg.lstsq(coded, estimate - estimate.mean())[0]
-    return max(explained / coded.var().sum(), fitted.var() / estimate.var() - 0.2) > _FOLLOWS_SCORE
+    explained = values.groupby(bins).transform("mean").var().sum()
+    return bool(explained > _FOLLOWS_SCORE * values.var().sum())
 
 
 def _background(info: pd.DataFrame, by: Labels | None, estimate: Array) -> list[str]:
@@ -186,7 +183,8 @@ def plausible_values(
             "This fit was read in parts, and holds only some persons' answers. Read the table "
             "whole, and fit it with method='approximate'."
         )
-    rng = np.random.default_rng(random_seed)
+    # A stream of its own, since simulated persons may have been drawn with the same seed.
+    (rng,) = np.random.default_rng(random_seed).spawn(1)
     persons = _persons(fit, n, rng)
     info = fit.data.person_info
     names = _background(info, by, persons.mean[:, 0])

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from scipy.special import softmax
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
-from lsirm_pymc.results.items.abilities import AbilityScale, ability_draws, item_penalties
+from lsirm_pymc.results.items.abilities import AbilityScale, ability_draws
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_person_draws
 from lsirm_pymc.stats.tables.information import information_of, without_the_trait
@@ -62,6 +64,18 @@ def _share_of_trait(predictor: Predictor, items: list[int], grid: Array, persons
     return of_trait / in_all
 
 
+def _shares_answered(
+    fit: ItemFit, items: list[int], persons: Array, estimates: Array, grid: Array
+) -> Array:
+    """Give the share of the persons about each theta who answered each item."""
+    nearness = np.zeros((len(grid), len(fit.data.persons)))
+    nearness[:, persons] = softmax(
+        -(((grid[:, None] - estimates) / (grid[1] - grid[0])) ** 2) / 2, 1
+    )
+    shares = [nearness[:, fit.data.person[fit.data.cells_of(item)]].sum(axis=1) for item in items]
+    return np.maximum(np.transpose(shares), 1e-9)
+
+
 def _empirical(draws: Array) -> Array:
     """Give the squared correlation of each draw of the persons with their estimates."""
     estimates = draws.mean(axis=0)
@@ -90,9 +104,9 @@ def _of_trait(fit: ItemFit, some: ItemFit, trait: str, draws: int, ci_prob: floa
     count = affordable(predictor.n_draws * len(_GRID) * len(items), 1.5e7, 100, 400)
     persons = np.random.default_rng(0).permutation(answering)[:count]
     is_dependent = any(np.ptp(rest.eta(item, persons), axis=1).any() for item in items)
-    answered = np.array([len(design.y[design.cells_of(item)]) for item in items]) / len(answering)
+    answered = _shares_answered(some, items, answering, theta.mean(axis=0), grid)
     alone, together = information_of(items, design, inputs, grid, persons, answered)
-    independent = np.tensordot(answered, alone, 1)
+    independent = np.einsum("gi,isg->sg", answered, alone)
 
     def marginal(information: Array) -> Array:
         return (information / (information + 1 / theta.var(axis=1, keepdims=True))) @ _WEIGHTS
@@ -102,13 +116,15 @@ def _of_trait(fit: ItemFit, some: ItemFit, trait: str, draws: int, ci_prob: floa
 
     alpha = cronbach_alpha(fit.data, items, 10 * predictor.n_draws)
     rows = {"alpha": _row(alpha[1:], ci_prob) | {"estimate": alpha[0]}}
-    if is_dependent:
+    if is_adaptive(some.data):
+        del rows["alpha"]
+    elif is_dependent:
         share = np.tile(_share_of_trait(rest, items, grid, persons), 10)
         rows["alpha of the trait"] = row(alpha[1:] * share, alpha[1:])
     rows["marginal"] = row(marginal(together), marginal(independent))
     rows["empirical"] = _row(_empirical(theta), ci_prob)
-    if is_dependent:
-        scale = AbilityScale(item_penalties(predictor), fit.placed_items, fit.traits)
+    if fit.has_map:
+        scale = AbilityScale.of(fit, predictor)
         abilities = ability_draws(predictor, slice(None), scale)
         ability = abilities.get(f"ability_{trait}", abilities["ability"])
         rows["empirical, of ability"] = _row(_empirical(ability[:, answering]), ci_prob)
@@ -138,7 +154,8 @@ def reliability(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
     .. math:: E[I(\theta) / (I(\theta) + \sigma^{-2})]
 
     A person's place on the map and their testlet effects count as unknown, and lower the
-    information. With gaps, each item counts by the share of persons who answered it.
+    information. With gaps, each item counts by the share of persons about that theta who answered
+    it. An adaptive test has no alpha, since its sum scores mean nothing.
 
     Parameters
     ----------
@@ -154,8 +171,8 @@ def reliability(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
         theta with its estimate; and standard errors. Under a map or testlets,
         ``ignoring_dependence`` is what the same items would give if they were independent, and
         ``difference`` is that less the estimate. Then ``alpha of the trait`` keeps only the
-        covariance that theta causes, and ``empirical, of ability`` is for the score that
-        `person_table` leads with.
+        covariance that theta causes, and under a map ``empirical, of ability`` is for the score
+        that `person_table` leads with.
 
     Examples
     --------

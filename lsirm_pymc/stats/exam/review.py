@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
+from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.data.options import better_keys
 from lsirm_pymc.data.relations import Column, relation, sampled_table, standardised
 from lsirm_pymc.data.responses import Responses
@@ -39,6 +40,8 @@ class Action(NamedTuple):
 
 def weak_items(data: Responses) -> dict[str, float]:
     """Name the items that hardly relate to the others, and clearly less than a typical one."""
+    if len(data.items) > MOST_ITEMS or is_adaptive(data):
+        return {}
     items = np.flatnonzero(data.informative)
     table = sampled_table(
         [Column(data.person[x], data.value[x]) for x in map(data.cells_of, items.tolist())]
@@ -108,9 +111,16 @@ class Review:
         data = self.fit.data
         for item, option in self.better_keys.items():
             yield Action(item, f"Check its key: abler persons choose option {option}.")
+        if self.fit.form.anchors:
+            for name, drift in self.items.query("drifted")["drift"].items():
+                yield Action(
+                    str(name),
+                    f"This anchor's easiness has moved by {drift:+.2f} since the earlier fit, "
+                    "which biases the link. If it is not the same item, rename it and fit again.",
+                )
         for item in data.suspect_reversed:
             yield Action(item, "It runs against related items. Reverse it, if it is so worded.")
-        for item, r in (weak_items(data) if len(data.items) <= MOST_ITEMS else {}).items():
+        for item, r in weak_items(data).items():
             why = f"It hardly relates to the other items (r = {r:.2f}). Review it, or leave it out."
             yield Action(item, why)
         if self.item_fit is not None:

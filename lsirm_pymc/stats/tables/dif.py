@@ -21,7 +21,7 @@ from lsirm_pymc.models.formula.covariates import relevel
 from lsirm_pymc.models.registry import Factory, item_model
 from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.fit import ItemFit
-from lsirm_pymc.stats.tables.slope_dif import log_slopes, slope_ratios
+from lsirm_pymc.stats.tables.slope_dif import fit_alone, log_slopes, slope_ratios
 
 MODERATE = 0.43  # logits; one unit of the delta scale, where ETS's class B begins
 _MOST_GROUPS = 12
@@ -58,6 +58,7 @@ class Dif:
             f"DIF against {self.reference}: {self.table['flagged'].sum()} of {len(self.table)} "
             f"flagged{in_slope}.\n{flagged.round(2).to_string() if len(flagged) else ''}\n\n"
             f"Difference in mean theta:\n{self.impact.round(2).to_string()}"
+            + "".join(f"\n{mark}" for mark in self.table.attrs.get("marks", ()))
         )
 
 
@@ -174,18 +175,28 @@ def dif(
     table = pd.concat(tables, names=["group", "item"])
     clear = table["shift_lower"] * table["shift_upper"] > 0
     table["flagged"] = clear & (table["shift"].abs() >= MODERATE)
+    marks = result.marks
     if slopes and result.form.slopes:
         rows = (np.flatnonzero(groups == group) for group in groups.cat.categories)
-        alone = {"family": dict(zip(data.items, result.form.families, strict=True))}
-        models = (factory(data.of_persons(some), **{**(options or {}), **alone}) for some in rows)
-        (first, traits), *others = (log_slopes(x, partial(fit, **sampling)) for x in models)
+        families = {"family": dict(zip(data.items, result.form.families, strict=True))}
+        models = (
+            factory(data.of_persons(some), **{**(options or {}), **families}) for some in rows
+        )
+        alone = [fit_alone(x, partial(fit, **sampling)) for x in models]
+        first, *others = map(log_slopes, alone)
+        traits = list(map(result.trait_of, range(len(data.items))))
         ratios = [
             slope_ratios(draws - first, traits, of_group, studied, ci_prob)
-            for (draws, _), of_group in zip(others, shared, strict=True)
+            for draws, of_group in zip(others, shared, strict=True)
         ]
         table = table.join(pd.concat(ratios).set_axis(table.index))
+        if not all(one.record.converged for one in alone):
+            marks.append("A group's own fit, for its slopes, has not converged.")
+    table = result.marked(table)
+    if marks:
+        table.attrs["marks"] = marks
     return Dif(
-        result.marked(table),
+        table,
         pd.DataFrame.from_dict(impact, "index").rename_axis("group"),
         reference,
         idata,

@@ -30,10 +30,10 @@ def item_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -
         ``beta``, the family's parameters, the position ``w1, w2, ...``, any ``trait``, the
         ``family``, the number ``n`` and ``mean`` of the answers, a ``note`` on items without
         information, and the columns of `item_info`. Items that were read with a key have any
-        ``better_key``, and a linked fit marks each ``anchor``. With testlets or items on several
-        traits, a 2PL has ``alpha_NAME`` and the standardised ``loading_NAME`` on each.
-        A network model gives its items' positions and
-        parameters, and an item network their ``strength``.
+        ``better_key``. A linked fit marks each ``anchor``, with its ``drift`` in easiness and
+        whether it has ``drifted``. With testlets or items on several traits, a 2PL has
+        ``alpha_NAME`` and the standardised ``loading_NAME`` on each. A network model gives its
+        items' positions and parameters, and an item network their ``strength``.
 
     Examples
     --------

@@ -20,19 +20,17 @@ _SLOPE_SD = 1.0  # of log alpha
 _DRAWS = 4000
 
 
-def log_slopes(
-    model: pm.Model, sample: Callable[[pm.Model], xr.DataTree]
-) -> tuple[Array, list[str]]:
-    """Fit one group, and give draws of log alpha with each item's trait.
-
-    The slopes are hardly pooled, since pooling would flatten those of a small group more.
-    """
+def fit_alone(model: pm.Model, sample: Callable[[pm.Model], xr.DataTree]) -> ItemFit:
+    """Fit one group. Its slopes are hardly pooled, which would flatten a small group's more."""
     if "alpha_sd" in model.named_vars:
         model = pm.do(model, {"alpha_sd": _SLOPE_SD})
-    fit = ItemFit(sample(model)).exact("dif")
-    draws = np.log(fit["alpha"])
-    chosen = np.random.default_rng(len(fit.data.persons)).integers(len(draws), size=_DRAWS)
-    return draws[chosen], [fit.trait_of(item) for item in range(draws.shape[1])]
+    return ItemFit(sample(model))
+
+
+def log_slopes(fit: ItemFit) -> Array:
+    """Give a fixed number of draws of log alpha, in the answers' own units."""
+    draws = np.log(fit["alpha"] * fit.design.unit)
+    return draws[np.linspace(0, len(draws) - 1, _DRAWS).astype(int)]
 
 
 def slope_ratios(
