@@ -36,8 +36,9 @@ def by_mirt(table: pd.DataFrame, groups: Any) -> list[pd.DataFrame]:
 
 def agreement(ours: Any, theirs: Any) -> str:
     """Give the correlation, and the root mean square difference."""
-    apart = np.sqrt(np.mean((np.asarray(ours) - np.asarray(theirs)) ** 2))
-    return f"r {np.corrcoef(ours, theirs)[0, 1]:.3f}, apart {apart:.3f}"
+    both = pd.DataFrame({"ours": np.asarray(ours), "theirs": np.asarray(theirs)}).dropna()
+    apart = np.sqrt(np.mean((both["ours"] - both["theirs"]) ** 2))
+    return f"r {both['ours'].corr(both['theirs']):.3f}, apart {apart:.3f}"
 
 
 def compared(table: pd.DataFrame, groups: Any) -> dict[str, str]:

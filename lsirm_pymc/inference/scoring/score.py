@@ -20,8 +20,8 @@ from lsirm_pymc.models.formula.person_terms import effects_on_persons
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.intervals import CI_PROB, position_columns
 from lsirm_pymc.results.items.abilities import AbilityScale, person_columns
+from lsirm_pymc.results.items.person_table import fitted_abilities, with_answers
 from lsirm_pymc.results.items.posterior import ItemPosterior
-from lsirm_pymc.results.items.tables import fitted_abilities, with_answers
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.workers import Scheduler, Task, in_order, seeds
 

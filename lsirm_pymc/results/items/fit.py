@@ -22,10 +22,11 @@ from lsirm_pymc.results.fit import Fit, Folds, LogLikelihood, Points, Side, chec
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.abilities import chunks
 from lsirm_pymc.results.items.likelihood import likelihood_of_cells, likelihood_of_rows
+from lsirm_pymc.results.items.person_table import tabulate_persons
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.redrawing import in_stretches
 from lsirm_pymc.results.items.summaries import read_summary
-from lsirm_pymc.results.items.tables import tabulate_items, tabulate_persons
+from lsirm_pymc.results.items.tables import tabulate_items
 
 
 class ItemFit(ItemPosterior, Fit):

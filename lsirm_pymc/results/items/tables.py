@@ -1,50 +1,40 @@
-"""The tables of an item response fit. `stats.tables.parameters` describes their columns."""
+"""A fit's items and thresholds as tables, whose columns `stats.tables.parameters` describes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.data.options import better_keys
-from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families.base import Part
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.intervals import (
     affordable,
     beside_info,
     interval,
-    normal_interval,
     position_columns,
 )
 from lsirm_pymc.results.items.abilities import (
-    AbilityScale,
-    ability_draws,
-    ability_names,
-    chunks,
     item_penalties,
-    person_columns,
-    theta_names,
 )
 from lsirm_pymc.results.items.drift import anchor_drift
 from lsirm_pymc.results.items.posterior import ItemPosterior
-from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.posterior import Posterior
 
 _PROBIT_TO_LOGIT = 1.702
-_TIED = 0.2  # standard errors, within which estimates may differ by Monte Carlo error alone
-_RANKED = 2000  # persons, among whom a new person's percentile is found
 
 
-def _predictor(fit: ItemPosterior) -> Predictor:
+def table_predictor(fit: ItemPosterior) -> Predictor:
+    """Take as many draws as a table of this fit can afford."""
     n_persons, n_items = fit.data.shape
     if fit.summarised:
         return fit.predictor()
     return fit.predictor(affordable(n_persons * n_items, 3e8, 400, 2000))
 
 
-def _positions(fit: ItemPosterior, name: str) -> Array | None:
+def map_positions(fit: ItemPosterior, name: str) -> Array | None:
     """Give draws of positions from the side of the posterior that maps show."""
     if not fit.form.ndim:
         return None
@@ -92,7 +82,7 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     """Tabulate the items."""
     data = fit.data
     parts = fit.design.parts
-    predictor = _predictor(fit)
+    predictor = table_predictor(fit)
     inputs = predictor.inputs
     easiness = inputs["beta"] - item_penalties(predictor)
     columns = interval(easiness, "easiness", ci_prob)
@@ -106,7 +96,7 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     columns |= interval(fit["beta"], "beta", ci_prob)
     # Probabilities stand beside beta, and what is in the answers' own units after the position.
     columns |= _family_columns(fit, [x for x in parts if x.family.categorical], ci_prob)
-    if (w := _positions(fit, "w")) is not None:
+    if (w := map_positions(fit, "w")) is not None:
         columns |= position_columns(w, "w")
     columns |= _family_columns(fit, [x for x in parts if not x.family.categorical], ci_prob)
 
@@ -146,7 +136,7 @@ def tabulate_thresholds(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
         raise ValueError(
             "This fit has no graded or partial credit items, so no thresholds. See item_table."
         )
-    predictor = _predictor(fit)
+    predictor = table_predictor(fit)
     inputs = predictor.inputs
     easiness = inputs["threshold"] - item_penalties(predictor)[:, item]
     slopes = inputs["alpha"][:, item] if fit.form.slopes else 1
@@ -156,86 +146,3 @@ def tabulate_thresholds(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     levels = [fit.data.items[item], fit.design.cut_values()]
     index = pd.MultiIndex.from_arrays(levels, names=["item", "between"])
     return fit.marked(pd.DataFrame(columns, index))
-
-
-def fitted_abilities(fit: ItemPosterior) -> Array:
-    """Give the estimated ability of the fit's persons who have answers, or of many of them."""
-    if fit.summarised:
-        return fit.summary_of_data().score_mean[fit.placed_persons, 0]
-    predictor = fit.predictor(400)
-    scale = AbilityScale.of(fit, predictor)
-    every = slice(None, None, 1 + len(fit.data.persons) // _RANKED)
-    means = ability_draws(predictor, every, scale)["ability"].mean(axis=0)
-    return means[fit.data.n_answers[every] > 0]
-
-
-def _with_percentiles(table: pd.DataFrame, among: Array | None) -> pd.DataFrame:
-    """Add the share of persons whose estimate is below each ability and its interval's ends."""
-    answered = table["n"].to_numpy() > 0
-    ranked = np.sort(table["ability"][answered] if among is None else among)
-    tied = _TIED * table["ability_se"]
-    place = table.columns.get_loc("expected_score")
-    for end in ("_upper", "_lower", ""):
-        below = np.searchsorted(ranked, table[f"ability{end}"] - tied)
-        up_to = np.searchsorted(ranked, table[f"ability{end}"] + tied, "right")
-        percent = 50 * (below + up_to) / max(len(ranked), 1)
-        table.insert(place, f"percentile{end}", np.where(answered, percent, np.nan))
-    return table
-
-
-def with_answers(
-    blocks: Sequence[Draws], data: Responses, fit: ItemPosterior, among: Array | None = None
-) -> pd.DataFrame:
-    """Join the columns of successive persons, and add what their answers alone tell.
-
-    Percentiles are `among` these abilities, or else among the persons themselves.
-    """
-    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    table = pd.DataFrame(columns, data.persons).assign(**data.tallies(fit.data))
-    return beside_info(fit.marked(_with_percentiles(table, among)), data.person_info)
-
-
-def _from_summary(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
-    """Tabulate summarised persons, with normal intervals."""
-    summary = read_summary(fit.idata, fit.mode or 0)
-    names = [*ability_names(fit.traits)[: summary.score_mean.shape[1] - 1], "expected_score"]
-    columns: dict[str, Array] = {}
-    for name, mean, sd in zip(names, summary.score_mean.T, summary.score_sd.T, strict=True):
-        columns |= normal_interval(mean, sd, name, ci_prob)
-        if name != "expected_score":
-            columns[f"{name}_se"] = sd.astype(float)
-    if fit.design.categorical.all():
-        lowest, highest = np.sum([x[[0, -1]] for x in fit.data.levels if len(x)], axis=0)
-        for name in ("expected_score_lower", "expected_score_upper"):
-            columns[name] = columns[name].clip(lowest, highest)
-
-    means = summary.mean.T.astype(float)
-    sds = np.sqrt(np.diagonal(summary.covariance, axis1=1, axis2=2).T, dtype=float)
-    traits = theta_names(fit.traits)
-    for k, name in enumerate(traits):
-        columns |= normal_interval(means[k], sds[k], name, ci_prob)
-    for axis, k in enumerate(range(len(traits), len(means)), 1):
-        columns |= {f"z{axis}": means[k], f"z{axis}_sd": sds[k]}
-    if fit.everyone is None:
-        return with_answers([columns], fit.data, fit)
-    tallies = fit.everyone.tallies
-    table = pd.DataFrame(columns, tallies.index).assign(**tallies)
-    return beside_info(fit.marked(_with_percentiles(table, None)), fit.everyone.info)
-
-
-def tabulate_persons(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
-    """Tabulate the persons."""
-    if fit.summarised:
-        return _from_summary(fit, ci_prob)
-    predictor = _predictor(fit)
-    z = _positions(fit, "z")
-    scale = AbilityScale.of(fit, predictor)
-    n_persons, n_items = fit.data.shape
-    every = -(-predictor.n_draws // affordable(n_persons * n_items, 3e7))
-    blocks = []
-    for persons in chunks(predictor):
-        columns = person_columns(predictor, persons, scale, ci_prob, every)
-        if z is not None:
-            columns |= position_columns(z[:, persons], "z")
-        blocks.append(columns)
-    return with_answers(blocks, fit.data, fit)

@@ -66,7 +66,7 @@ class DependenceChecks:
         }
         return [
             f"{str(name).capitalize()}: {'found' if row['flagged'] else 'no sign'}. Residuals "
-            f"correlate {row['q3']:.3f} {places[str(name)][0]}, and {row['against']:.3f} "
+            f"correlate {row['q3']:z.3f} {places[str(name)][0]}, and {row['against']:z.3f} "
             f"{places[str(name)][1]}."
             for name, row in self.checks.iterrows()
         ]

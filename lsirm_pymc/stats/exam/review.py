@@ -122,7 +122,8 @@ class Review:
             yield Action(item, "It runs against related items. Reverse it, if it is so worded.")
         for item, r in weak_items(data).items():
             why = f"It hardly relates to the other items (r = {r:.2f}). Review it, or leave it out."
-            yield Action(item, why)
+            if item not in self.better_keys:
+                yield Action(item, why)
         if self.item_fit is not None:
             for name, reason in self.item_fit.query("flagged")["reason"].items():
                 yield Action(str(name), f"It does not fit: {reason}.")
