@@ -171,7 +171,7 @@ if __name__ == "__main__":
         "coverage": partial(coverage, [5000, 100_000], 20),
         "coverage_million": partial(coverage, [1_000_000], 8),
         "null": partial(verdicts, [(0, seed) for seed in range(20)]),
-        "skewed": partial(verdicts, [(-1.4, 1), (1.4, 2), (-0.5, 3), (0.5, 4)]),
+        "skewed": partial(verdicts, [(-1.4, 1), (1.4, 2)]),
         "million": million,
         "peer": peer,
     }

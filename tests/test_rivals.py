@@ -194,3 +194,11 @@ def test_a_wide_table_of_covariates_is_matched_by_id_and_name():
     np.testing.assert_array_equal(data.answer_info["position"], by_name[data.person, data.item])
     with pytest.raises(lp.DataError, match="no column for q3"):
         read(table, answer_info={"position": position.drop(columns="q3")})
+
+
+def test_a_stray_cell_does_not_turn_a_covariate_into_levels():
+    long = booklets()[2].dropna().astype({"position": object})
+    long.iloc[0, long.columns.get_loc("position")] = "#DIV/0!"
+    with pytest.raises(lp.DataError, match="#DIV/0!"):
+        lp.irt1pl(read(long), formula="position")
+    assert len(lp.irt1pl(read(long), formula="C(position)").coords["answer_covariate"]) == 15

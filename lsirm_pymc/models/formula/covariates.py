@@ -19,9 +19,12 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.data.answers import parse
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.models.formula.expressions import checked
+
+_FEW_STRAYS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +152,8 @@ class Covariates:
             )
         (side,) = sides
         first, *new = (x.set_axis(list(renamed), axis=1) for x in self.frames(side, names))
+        if side == "answer" and list(renamed) == [code]:
+            _refuse_stray_text(names[0], first[code])
         # The term is built, and not parsed, so that the checked code is the code that runs.
         terms = [Term([Factor(code, eval_method="python")])]
         if contrasts:
@@ -222,6 +227,18 @@ class Covariates:
 def _sum_to_one(columns: list[Column]) -> bool:
     total = np.sum([column.in_cells() for column in columns], axis=0)
     return bool(((total == 1) | np.isnan(total)).all())
+
+
+def _refuse_stray_text(name: str, column: pd.Series) -> None:
+    """Refuse numbers that a few other cells have turned into levels."""
+    if column.dtype != "category":
+        return
+    strays = [level for level in column.cat.categories if not isinstance(parse(level), float)]
+    if strays and column.isin(strays).mean() < _FEW_STRAYS:
+        raise DataError(
+            f"{name!r} holds numbers, but also {listing(map(repr, strays))}. Correct those cells, "
+            f"or write C({name}) for an effect of each value."
+        )
 
 
 def _answers_at(data: Responses, marked: pd.Series) -> list[str]:
