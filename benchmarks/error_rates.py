@@ -30,7 +30,7 @@ STUDIES = {
     "adaptive": 20,
     "dependence": 30,
     "groups": 20,
-    "two_forms": 30,
+    "two_forms": 60,
     "sat12_shuffled": 20,
 }
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.data.responses import Responses
 
-_RISES = 3.0  # standard errors of a better option's correlation with the rest score
+_LEVEL = 0.05  # for all of a test's wrong options together
 _FEWEST = 5  # persons who chose it
 
 
@@ -45,6 +46,7 @@ class Chosen(NamedTuple):
     right: Array
     rest: Array
     adaptive: bool
+    n_items: int
 
 
 def keyed_items(data: Responses) -> Iterator[Chosen]:
@@ -59,7 +61,7 @@ def keyed_items(data: Responses) -> Iterator[Chosen]:
         if (option.codes >= 0).any():
             rest = pd.Series(rest_scores.beside(item)).round(9)  # so that equal scores tie
             standard = (rest - rest.mean()) / (rest.std(ddof=0) or np.nan)
-            yield Chosen(name, option, data.value[cells] > 0, standard.to_numpy(), adaptive)
+            yield Chosen(name, option, data.value[cells] > 0, standard.to_numpy(), adaptive, len(data.items))
 
 
 def by_option(chosen: Chosen) -> pd.DataFrame:
@@ -75,7 +77,8 @@ def by_option(chosen: Chosen) -> pd.DataFrame:
     rises = table["item_rest"] * np.sqrt(known.sum())
     is_ahead = table["mean_rest"] > cells["rest"][chosen.right].mean()
     is_ahead &= rises > rises[table["key"]].max()
-    is_better = ~table["key"] & (known >= _FEWEST) & (rises > _RISES) & is_ahead
+    least = -ndtri(_LEVEL / (chosen.n_items * max(len(table) - 1, 1)))
+    is_better = ~table["key"] & (known >= _FEWEST) & (rises > least) & is_ahead
     table["better_key"] = is_better & (rises == rises[is_better].max()) & (not chosen.adaptive)
     return table.set_axis(table.index.astype(str))
 

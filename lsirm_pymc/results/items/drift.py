@@ -7,7 +7,7 @@ from scipy import stats
 from lsirm_pymc.models.forms import Anchors
 from lsirm_pymc.results.items.posterior import ItemPosterior
 
-_LEVEL = 0.05  # for all anchors together
+_LEVEL = 0.02  # for all anchors together; the median and the draws add some noise
 _LARGE = 0.3  # logits
 _LEAST_LEARNED = 0.05  # the share of the earlier variance that new answers take away
 

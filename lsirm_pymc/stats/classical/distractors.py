@@ -47,8 +47,8 @@ def distractors(data: Responses, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
     DataFrame
         By item and option: whether it is the ``key``; the number ``n`` and ``share`` of answers;
         ``item_rest``, the correlation of choosing it with the rest score; and ``mean_rest``, its
-        choosers' rest score in SDs. A ``better_key`` correlates by over three standard errors, and
-        is ahead of the key in both of these. An adaptive test's rest scores name none.
+        choosers' rest score in SDs. A ``better_key`` is ahead of the key in both, and correlates
+        significantly at 5% for all options together. An adaptive test's rest scores name none.
 
     Examples
     --------
