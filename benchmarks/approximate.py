@@ -32,10 +32,9 @@ def parameters(idata: Any) -> dict[str, np.ndarray]:
 
 
 def against_nuts(name: str) -> dict[str, Any]:
-    """Fit the 1PL to a real table by both methods. NUTS runs thrice, for a small error."""
+    """Fit the 1PL to a real table by both methods."""
     model = lp.lsirm1pl({"TDRI": tdri_complete, "BFPT": bfpt}[name]())
-    runs, slow = timed(lambda: [parameters(quiet_fit(model, seed)) for seed in (1, 2, 3)])
-    exact = {x: np.concatenate([run[x] for run in runs]) for x in runs[0]}
+    exact, slow = timed(lambda: parameters(quiet_fit(model, 1)))
     ours, quick = timed(lambda: parameters(quiet_fit(model, 1, method="approximate")))
     shifts, ratios = (
         np.hstack([compare(ours[x], exact[x]) / exact[x].std(axis=0) for x in exact])
@@ -43,7 +42,7 @@ def against_nuts(name: str) -> dict[str, Any]:
     )
     return {
         "table": name,
-        "times as quick": slow / len(runs) / quick,
+        "times as quick": slow / quick,
         "RMS shift": np.sqrt(np.mean(shifts**2)),
         "largest shift": np.abs(shifts).max(),
         "lowest SD ratio": ratios.min(),

@@ -73,7 +73,9 @@ def test_persons_have_a_standard_error_and_a_percentile(short_test):
     table = lp.person_table(idata)
     errors = (table["ability"] - truth["theta"]) / table["ability_se"]
     assert errors.std() == pytest.approx(1, abs=0.08)
-    np.testing.assert_allclose(table["percentile"], 100 * table["ability"].rank(pct=True), atol=3)
+    by_pattern = table["ability"].groupby(ItemFit(idata).data.to_array() @ 2 ** np.arange(10))
+    ranks = by_pattern.transform("mean").rank(pct=True)
+    np.testing.assert_allclose(table["percentile"], 100 * ranks, atol=3)
     assert np.ptp(table.query("sum_score == 10")["percentile"]) < 0.2
     scored = lp.score(idata, ItemFit(idata).data.to_frame().head(30))
     assert (scored["percentile"] - table["percentile"].head(30)).abs().max() < 8

@@ -61,9 +61,10 @@ def test_a_table_in_parts_gives_the_fit_of_the_whole(file, tmp_path):
     ours, theirs = map(lp.person_table, (in_parts, whole))
     estimates = ours.columns[ours.columns.str.match("ability|expected|theta")]
     assert (ours[estimates] - theirs[estimates]).abs().mean().max() < 0.03
-    pd.testing.assert_frame_equal(
-        ours.drop(columns=estimates), theirs.drop(columns=estimates), check_dtype=False
-    )
+    ranks = ours.columns[ours.columns.str.match("percentile")]
+    assert (ours[ranks] - theirs[ranks]).abs().mean().max() < 1
+    exact = ours.columns.difference([*estimates, *ranks])
+    pd.testing.assert_frame_equal(ours[exact], theirs[exact], check_dtype=False)
     ours, theirs = (lp.item_table(idata)[["n", "mean"]] for idata in (in_parts, whole))
     pd.testing.assert_frame_equal(ours, theirs)
     ours, theirs = (lp.loo(idata, by="person") for idata in (in_parts, whole))

@@ -213,7 +213,7 @@ def test_multiple_choice():
     assert any("Rest scores do not rise" in note for note in read(options).notes)
     assert_reads_as(lp.responses(options.map("xABCD".__getitem__), key="BDCA" * 3), right)
     wrong = dict(zip(right, key, strict=True)) | {"q5": 1}
-    with pytest.warns(lp.DataWarning, match="do not rise with the categories of q5\\."):
+    with pytest.warns(lp.DataWarning, match=r"wrong key.*q5 \(option 2\)"):
         lp.responses(options, key=wrong)
     refused(options, "Nobody", "'q5'", key=wrong | {"q5": 7})
 

@@ -61,7 +61,9 @@ def keyed_items(data: Responses) -> Iterator[Chosen]:
         if (option.codes >= 0).any():
             rest = pd.Series(rest_scores.beside(item)).round(9)  # so that equal scores tie
             standard = (rest - rest.mean()) / (rest.std(ddof=0) or np.nan)
-            yield Chosen(name, option, data.value[cells] > 0, standard.to_numpy(), adaptive, len(data.items))
+            yield Chosen(
+                name, option, data.value[cells] > 0, standard.to_numpy(), adaptive, len(data.items)
+            )
 
 
 def by_option(chosen: Chosen) -> pd.DataFrame:

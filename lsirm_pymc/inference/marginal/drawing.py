@@ -171,8 +171,8 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         return Drawn(run, approximation, table, check, steered=True)
 
     if not settings.out_of_time:
-        worst = _worst_error(check, model.target)
-        wanted, needed = (math.ceil((worst / error) ** 2) for error in (_PRECISE, _ROUGH))
+        wanted = math.ceil((check.errors.max() / _PRECISE) ** 2)
+        needed = math.ceil((_worst_error(check, model.target) / _ROUGH) ** 2)
         check.extend_to(max(min(wanted, affordable(table.n_cells, 1e8, 2, 40)), needed))
     return corrected(Drawn(run, approximation, table, check))
 
