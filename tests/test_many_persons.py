@@ -371,7 +371,8 @@ def test_guessing_is_recovered():
 
 
 @pytest.mark.long
-def test_a_model_written_by_hand_is_searched_and_recovered():
+def test_a_model_written_by_hand_is_searched_and_recovered(monkeypatch):
+    monkeypatch.setattr(drawing, "_LANGEVIN_IS_QUICKER", 0)
     data, truth = simulated_map()
     with pm.Model(coords={"person": data.persons, "item": data.items, "axis": [1, 2]}) as model:
         lp.ItemResponse(

@@ -159,8 +159,9 @@ def about_peak(foothold: Foothold, settings: Settings, weigh: bool = False) -> D
         starts = np.tile(foothold.peak, (settings.chains, 1))
 
     if not settings.out_of_time and _is_too_rough(check, model.target, table):
-        is_whole = not model.target.design.data.parts
-        if model.has_map and is_whole and table.n_cells <= _LANGEVIN_IS_QUICKER:
+        # Only this route reads a table in parts, and tries the map's rivals for a verdict.
+        may_leave = not (model.target.design.data.parts or model.target.spike_slab)
+        if model.has_map and may_leave and table.n_cells <= _LANGEVIN_IS_QUICKER:
             raise NotWorthSteering
         settings.bar.set_description_str("Sampling the items on all persons")
         step = chains.steered(check.missed_at, _worst_error(check, model.target))
