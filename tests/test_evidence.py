@@ -159,3 +159,14 @@ def test_null_check_counts_false_alarms():
     asked = lp.lsirm2pl(data, gamma="spike_slab")
     checked = lp.null_check(null, 2, model=asked, random_seed=0, cores=1, progressbar=False)
     assert checked.false_alarm_rate == 1 and "2 of 2" in repr(checked)
+
+
+def test_a_path_reserves_no_more_room_than_the_machine_has():
+    import psutil
+
+    from lsirm_pymc.inference.evidence.path import _budget
+
+    total = psutil.virtual_memory().total
+    assert 2 * 8 * 60_000 * _budget(60_000) < total and _budget(100) == 40_000
+    with pytest.raises(ValueError, match="lognormal"):
+        _budget(total // 100)

@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
+import psutil
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
+from lsirm_pymc.errors import MemoryLimitError
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.curve import Curve
 from lsirm_pymc.inference.evidence.slope import GridPoint, typical_residuals
@@ -27,6 +29,21 @@ _VERDICT_BUDGET = 8000  # for a precise answer that happens to lie near a cut-of
 _COVERED = 8.0  # fall of the log posterior from its peak to the end of the grid
 _LOG_ERROR = 0.2  # of the log Bayes factor, which is precise enough
 _INCLUSION_ERROR = 0.005  # of the inclusion probability, which is too
+
+
+def _budget(size: int) -> int:
+    """Count the draws that the path may take, for so many parameters.
+
+    nutpie reserves room for twice a chain's draws at once, and ends the process if that is more
+    than the machine has.
+    """
+    budget = min(_BUDGET, int(0.8 * psutil.virtual_memory().total / (2 * 8 * size)))
+    if budget < min(_BUDGET, 4 * _FIRST_DRAWS):
+        raise MemoryLimitError(
+            f"The evidence for a map cannot be weighed with {size:,} parameters in this machine's "
+            'memory. Pass gamma="lognormal", or fit a sample of the persons.'
+        )
+    return budget
 
 
 def to_extend(curve: Curve) -> list[float]:
@@ -85,6 +102,7 @@ def trace_curve(
     unit = max(
         part.family.unit_of_eta(target.y[np.isin(design.item, part.items)]) for part in design.parts
     )
+    budget = _budget(target.size)
     middle = Limit(index, FIXED, np.log(0.5 * unit))
     few = replace(settings, chains=2, tune=200 if rough else 300, deadline=np.inf, initvals=None)
     starts, draws = pilot(target, few, middle, None if start is None else np.array([start, start]))
@@ -100,7 +118,7 @@ def trace_curve(
                 if start is not None and np.log(gamma + 1e-9) > start[index] - 0.7:
                     near = start
                 points.append(
-                    GridPoint(gamma, coordinates, residuals, near, _BUDGET, settings.seed())
+                    GridPoint(gamma, coordinates, residuals, near, budget, settings.seed())
                 )
                 stack.enter_context(points[-1].chain)
             points.sort(key=lambda point: point.gamma)
@@ -118,6 +136,7 @@ def trace_curve(
             if wanted:
                 continue
             counts = np.array([chain.draws for chain in chains])
-            if enough or _is_precise(curve, counts.sum()) or counts.sum() > 0.95 * _BUDGET:
+            if enough or _is_precise(curve, counts.sum()) or counts.sum() > 0.95 * budget:
                 return curve
-            settings.advance(chains, _more_draws(curve, counts), "Weighing the evidence")
+            more = np.minimum(_more_draws(curve, counts), budget).tolist()
+            settings.advance(chains, more, "Weighing the evidence")
