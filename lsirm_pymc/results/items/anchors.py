@@ -67,9 +67,8 @@ def _shared_items(earlier: ItemPosterior, data: Responses, form: ItemForm) -> li
         items, old.items.get_indexer(items), data.items.get_indexer(items), strict=True
     ):
         family = earlier.design.families[i]
-        before, now = (
-            [x.scales[at].label(v) for v in x.levels[at]] for x, at in ((old, i), (data, k))
-        )
+        before = list(map(old.scales[i].label, old.levels[i]))
+        now = list(map(data.scales[k].label, data.levels[k]))
         if family.name != form.families[k] or (family.categorical and before != now):
             raise DataError(
                 f"The anchor item {name!r} was {family.name} with the answers {listing(before)}, "

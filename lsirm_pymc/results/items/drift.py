@@ -22,9 +22,8 @@ def anchor_drift(fit: ItemPosterior, anchors: Anchors) -> pd.DataFrame:
     items = pd.Index([anchors.labels[k][0] for k in at])
     centring = np.eye(len(at)) - 1 / len(at)
     before = (centring @ np.array(anchors.covariance)[np.ix_(at, at)] @ centring).diagonal()
-    moved = (
-        fit["beta_net"][:, fit.data.items.get_indexer(items)] - np.array(anchors.mean)[at]
-    ) @ centring
+    easiness = fit["beta_net"][:, fit.data.items.get_indexer(items)]
+    moved = (easiness - np.array(anchors.mean)[at]) @ centring
     learned = np.maximum(1 - moved.var(axis=0) / before, _LEAST_LEARNED)
     drift = moved.mean(axis=0) / learned
     drift -= np.median(drift)

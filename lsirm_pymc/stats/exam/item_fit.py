@@ -75,9 +75,12 @@ def _by_sum_score(
         weights = np.broadcast_to(values, groups.shape).ravel()
         return np.bincount(groups.ravel(), weights, _SCORE_GROUPS) / len(groups)
 
-    n, total = (sums(observed, y[0] ** power) for power in (0, 1))
-    count, mean, square = (sums(replicated, y[1:] ** power) for power in (0, 1, 2))
-    mean, square = np.array([mean, square]) / np.where(count, count, 1)
+    n = sums(observed, np.ones(1))
+    total = sums(observed, y[0])
+    count = sums(replicated, np.ones(1))
+    count[count == 0] = 1
+    mean = sums(replicated, y[1:]) / count
+    square = sums(replicated, y[1:] ** 2) / count
     merged = [np.zeros(2)]
     for of_group in zip(total - n * mean, n * (square - mean**2), strict=True):
         if merged[-1][1] >= least_variance:
@@ -135,7 +138,8 @@ def misfit_of_items(
         replicates = (predictor.draw(item, eta, rng) - design.centre[item]) / design.unit[item]
         tables[item] = np.vstack([y, replicates], dtype="float32")
 
-    if adaptive := is_adaptive(some.data):
+    adaptive = is_adaptive(some.data)
+    if adaptive:
         by_trait = np.moveaxis(np.atleast_3d(predictor.inputs["theta"]), 2, 0)
         groups = np.array(list(map(_trait_groups, by_trait)))
     else:
@@ -148,7 +152,7 @@ def misfit_of_items(
             observed, replicated = np.split(groups[:, answering], [1])
         least = _LEAST_VARIANCE if design.families[item].discrete else 10 * y.var()
         rows[item] |= _by_sum_score(
-            y.astype(float), observed, replicated, least, 1 + fit.form.slopes
+            y.astype(float), observed, replicated, least, 2 if fit.form.slopes else 1
         )
     table = pd.DataFrame.from_dict(rows, "index").astype(float).set_axis(fit.data.items[list(rows)])
     table = _with_flags(table, np.array([y.shape[1] for y in tables.values()]))

@@ -140,9 +140,10 @@ def reliability_of(fit: ItemFit, ci_prob: float = CI_PROB) -> pd.DataFrame:
     some = with_person_draws(fit, _PERSONS, 100, np.random.default_rng(0))
     traits = dict.fromkeys(map(fit.trait_of, fit.placed_items))
     tables = {trait: _of_trait(fit, some, trait, draws, ci_prob) for trait in traits}
-    return fit.marked(
-        pd.concat(tables, names=["trait"]) if len(tables) > 1 else tables.popitem()[1]
-    )
+    if len(tables) > 1:
+        return fit.marked(pd.concat(tables, names=["trait"]))
+    (table,) = tables.values()
+    return fit.marked(table)
 
 
 def reliability(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
