@@ -1,7 +1,8 @@
 """The approximate method against NUTS on real tables, and against the truth on simulated ones.
 
-Name the studies to run: real, coverage, coverage_million, null, skewed, million, peer. `million`
-also runs release 0.1.0 if LSIRM_RELEASE is a checkout of it, and `peer` needs fast-mlsirm.
+Name the studies to run: real, coverage, coverage_100k, coverage_million, null, skewed, million,
+peer. `million` also runs release 0.1.0 if LSIRM_RELEASE is a checkout of it, and `peer` needs
+fast-mlsirm.
 """
 
 import os
@@ -32,9 +33,10 @@ def parameters(idata: Any) -> dict[str, np.ndarray]:
 
 
 def against_nuts(name: str) -> dict[str, Any]:
-    """Fit the 1PL to a real table by both methods."""
+    """Fit the 1PL to a real table by both methods, pooling three runs of NUTS."""
     model = lp.lsirm1pl({"TDRI": tdri_complete, "BFPT": bfpt}[name]())
-    exact, slow = timed(lambda: parameters(quiet_fit(model, 1)))
+    runs, slow = timed(lambda: [parameters(quiet_fit(model, seed)) for seed in (1, 2, 3)])
+    exact = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
     ours, quick = timed(lambda: parameters(quiet_fit(model, 1, method="approximate")))
     shifts, ratios = (
         np.hstack([compare(ours[x], exact[x]) / exact[x].std(axis=0) for x in exact])
@@ -42,7 +44,7 @@ def against_nuts(name: str) -> dict[str, Any]:
     )
     return {
         "table": name,
-        "times as quick": slow / quick,
+        "times as quick": slow / len(runs) / quick,
         "RMS shift": np.sqrt(np.mean(shifts**2)),
         "largest shift": np.abs(shifts).max(),
         "lowest SD ratio": ratios.min(),
@@ -167,7 +169,8 @@ def peer() -> None:
 if __name__ == "__main__":
     studies = {
         "real": real,
-        "coverage": partial(coverage, [5000, 100_000], 20),
+        "coverage": partial(coverage, [5000], 20),
+        "coverage_100k": partial(coverage, [100_000], 40),
         "coverage_million": partial(coverage, [1_000_000], 8),
         "null": partial(verdicts, [(0, seed) for seed in range(20)]),
         "skewed": partial(verdicts, [(-1.4, 1), (1.4, 2)]),

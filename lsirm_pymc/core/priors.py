@@ -63,6 +63,15 @@ class Priors:
         about 0, or for a specific factor half-normal.
     other_slope_sd : float
         The SD of those slopes about their mean.
+    group_log_sd, group_position : float
+        The prior SD of a group's or a wave's log SD of theta, and of its mean position on an axis;
+        `effect` is that of its mean theta. Among many groups, each is the scale of a half-normal on
+        the SD between them. `group_position` also serves the covariates that move a position.
+    repeat_sd : float
+        The scale of the half-normal prior of the SD of a respondent's lasting effects on items.
+    item_difference : float
+        The same for the typical size of an item's difference between groups, in easiness or in
+        position. For the log slope it is halved.
     """
 
     beta: Pair | None = None
@@ -86,6 +95,10 @@ class Priors:
     asymptote_sd: float = 0.5
     other_slope_mean: float = 1.0
     other_slope_sd: float = 0.6
+    group_log_sd: float = 0.5
+    group_position: float = 1.0
+    repeat_sd: float = 1.0
+    item_difference: float = 0.25
 
     def __post_init__(self) -> None:
         for field in fields(self):

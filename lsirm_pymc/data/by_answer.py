@@ -8,7 +8,6 @@ import pandas as pd
 from lsirm_pymc.core.aliases import InfoTable
 from lsirm_pymc.data.answers import Answers
 from lsirm_pymc.data.ids import as_text
-from lsirm_pymc.data.joins import joined
 from lsirm_pymc.data.shapes import Table
 from lsirm_pymc.errors import DataError, listing
 
@@ -17,7 +16,7 @@ type AnswerInfo = Mapping[str, InfoTable] | None
 
 def _from_wide(table: Table, columns: Sequence[Answers], name: str, given: InfoTable) -> pd.Series:
     nothing = pd.DataFrame(index=table.persons)
-    wide = joined(nothing, given, "person", table.id_name, table.has_ids).rename(columns=str)
+    wide = table.joined_to(nothing, given).rename(columns=str)
     if absent := [answers.name for answers in columns if answers.name not in wide]:
         raise DataError(
             f"answer_info[{name!r}] has no column for {listing(absent)}. Give it a row for each "

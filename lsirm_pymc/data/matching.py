@@ -30,6 +30,7 @@ from lsirm_pymc.data.shapes import (
     row_labels,
     select,
     taken_apart,
+    with_waves_found,
 )
 from lsirm_pymc.data.tables import missing_words, with_info
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
@@ -39,7 +40,8 @@ type Options = ReadingOptions
 _OF_FILES = ("encoding", "sheet", "header")
 _OF_LAYOUT = ("person", "items", "long", "exclude")
 _OF_SCORING = ("missing", "recode", "key", "levels", "reverse")
-_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, "person_info", "item_info", "answer_info")
+_OF_INFO = ("person_info", "item_info", "answer_info", "covariates")
+_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, *_OF_INFO, "wave", "wave_order")
 
 
 def _differs(option: str, names: list[str]) -> DataError:
@@ -134,6 +136,18 @@ def _refuse_renamed(known: Responses, others: Mapping[str, Answers], absent: lis
         )
 
 
+def _with_waves(layout: Layout, frame: pd.DataFrame, known: Responses, given: Options) -> Layout:
+    """Take the column of waves that was `given`, or else the fit's own."""
+    wave = given.get("wave")
+    order = given.get("wave_order")
+    if known.wave_columns:
+        if wave is None and known.wave_columns[1] in (*frame.columns, *frame.index.names):
+            wave = known.wave_columns[1]
+        if wave is not None and order is None:
+            order = list(known.waves)
+    return replace(layout, wave=wave, wave_order=order)
+
+
 def _from_table(
     table: AnswerTable, known: Responses, given: ReadingOptions
 ) -> tuple[Table, Scoring]:
@@ -146,11 +160,14 @@ def _from_table(
     frame = as_frame(table)
     for option in attrs.get(SCORED, ()):
         given.setdefault(option, None)
-    layout = Layout(**{name: given.get(name) for name in _OF_LAYOUT}, attrs=attrs)
+    layout = Layout(
+        given.get("person"), given.get("items"), given.get("long"), given.get("exclude"), attrs
+    )
     if layout.person is None and record.get("person") in frame:
         layout = replace(layout, person=record["person"])
     if layout.long is None and record.get("long") and set(record["long"]) <= set(frame):
         layout = replace(layout, long=record["long"])
+    frame, layout = with_waves_found(frame, _with_waves(layout, frame, known, given))
     if "key" in given:
         given["key"], frame, _ = keys.resolved(given["key"], frame, layout)
     elif record.get("key_row"):
@@ -163,7 +180,7 @@ def _from_table(
         names = list(of_row.unique())
     else:
         id_name, _ = row_labels(frame, replace(layout, items=known.items))
-        names = [name for name in frame.columns if name != id_name]
+        names = [name for name in frame.columns if name not in (id_name, layout.wave)]
     chosen = names if layout.items is None else select(layout.items, names)
     items = list(known.items.intersection(chosen, sort=False))
     if not items:
@@ -219,6 +236,8 @@ def _from_responses(
     id_name = new.reading.get("person")
     has_ids = not is_positional(new.persons)
     table = Table(new.persons, columns, new.person_info, no_info, {}, id_name, has_ids=has_ids)
+    if new.wave_columns:
+        table.occasions = new.person_info[list(new.wave_columns)]
     if new.answer_info.shape[1]:
         cells = {name: new.cells_of(new.items.get_loc(name)) for name in items}
         table.answer_info = {
@@ -310,11 +329,12 @@ def matched(
         )
         for scale, levels, whole in zip(known.scales, known.levels, categorical, strict=True)
     )
-    new = Responses(
-        parts.persons, known.items, person, item, value, scales, parts.person_info, known.item_info
-    )
+    info, wave_columns = parts.with_occasions()
+    new = Responses(parts.persons, known.items, person, item, value, scales, info, known.item_info)
     given = cast(AnswerInfo, reading.get("answer_info"))
-    return replace(new, answer_info=answer_info_of(parts, columns, given))
+    return replace(
+        new, answer_info=answer_info_of(parts, columns, given), wave_columns=wave_columns
+    )
 
 
 def matched_part(part: FilePart, sample: Responses, categorical: Array) -> Responses:

@@ -96,6 +96,9 @@ class Responses:
         Columns that vary from answer to answer, with a row for each cell.
     choices : pandas.Categorical or None
         For each cell, the option that was chosen, if its item was read with a key.
+    wave_columns : pair of str, or None
+        The columns of `person_info` with the id and the wave, if it was read with ``wave=``. Each
+        of `persons` is then one respondent at one wave, named as in ``p17:2``.
     """
 
     persons: pd.Index
@@ -115,6 +118,22 @@ class Responses:
     parts: tuple[FilePart, ...] = ()
     answer_info: pd.DataFrame = field(default_factory=pd.DataFrame)
     choices: pd.Categorical | None = None
+    wave_columns: tuple[str, str] | None = None
+
+    @property
+    def waves(self) -> pd.Index:
+        """The waves that have a row, earliest first; none if the table has no column of them."""
+        if self.wave_columns is None:
+            return pd.Index([], name="wave")
+        column = self.person_info[self.wave_columns[1]]
+        return column.cat.remove_unused_categories().cat.categories.rename("wave")
+
+    @cached_property
+    def respondents(self) -> tuple[np.ndarray, pd.Index]:
+        """Each row's respondent, and their ids. Without waves, each row is its own."""
+        if self.wave_columns is None:
+            return np.arange(len(self.persons)), self.persons
+        return pd.factorize(self.person_info[self.wave_columns[0]])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -274,6 +293,12 @@ class Responses:
         """Return at most so many random persons, in their order."""
         return self.of_persons(np.sort(rng.permutation(len(self.persons))[:n_persons]))
 
+    def one_wave_each(self, rng: np.random.Generator) -> Responses:
+        """Return one random row of each respondent, with answers if they gave any."""
+        order = np.lexsort((rng.random(len(self.persons)), self.n_answers == 0))
+        _, first = np.unique(self.respondents[0][order], return_index=True)
+        return replace(self.of_persons(np.sort(order[first])), wave_columns=None)
+
     def outline(self) -> Responses:
         """Return the same persons and items, with one cell for each distinct answer."""
         answers = (self.value[self.cells_of(i)] for i in range(len(self.items)))
@@ -286,12 +311,19 @@ class Responses:
         """Tell what was read, one fact to a line."""
         kinds = Counter(scale.family or "family in doubt" for scale in self.scales)
         origin = " (simulated)" if self.simulated else ""
+        rows = f"{len(self.persons):,} persons"
+        if self.wave_columns:
+            rows = f"{len(self.persons):,} rows of {len(self.respondents[1]):,} persons"
         lines = [
-            f"{len(self.persons):,} persons x {len(self.items):,} items, "
+            f"{rows} x {len(self.items):,} items, "
             f"{self.missing_share:.1%} of the cells missing{origin}",
             f"Items: {listing(self.items)}",
             "Families: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
         ]
+        if self.wave_columns:
+            sizes = self.person_info[self.wave_columns[1]].value_counts()
+            in_order = (f"{wave} ({sizes[wave]:,} rows)" for wave in self.waves)
+            lines.append(f"Waves, earliest first: {listing(in_order, 20)}")
         if turned := self.recoded.get("reverse"):
             lines.append(f"Reversed: {listing(turned, 30)}")
         for reason in dict.fromkeys(self.set_aside.values()):

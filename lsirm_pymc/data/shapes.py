@@ -10,20 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.core.aliases import Cell, Cells
+from lsirm_pymc.core.aliases import Cell, Cells, InfoTable
 from lsirm_pymc.data.answers import Answers, descriptive
 from lsirm_pymc.data.columns import set_aside
 from lsirm_pymc.data.files import UNTYPED, VALUE_LABELS
 from lsirm_pymc.data.ids import as_labels, as_text, find_id, find_long_id, is_positional
+from lsirm_pymc.data.joins import joined
 from lsirm_pymc.data.limits import check_shape, check_size
 from lsirm_pymc.data.names import in_series
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.rows import not_persons
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names
+from lsirm_pymc.data.waves import joined_to_occasions, occasions_of, ordered_waves
 from lsirm_pymc.errors import DataError, listing
 
 type ValueLabels = Mapping[str, Mapping[Cell, str]]
 
+DESCRIBES_PERSONS = "describes persons"
 _MOST_LEVELS = 100
 
 
@@ -33,7 +36,7 @@ class Table:
 
     `id_name` is what the ids were called, and without `has_ids` the rows are merely counted.
     `left_out` names the rows that are no persons. `answer_info` has, for each item, what a long
-    table tells of each person's answer.
+    table tells of each person's answer. With waves, `occasions` has each row's id and wave.
     """
 
     persons: pd.Index
@@ -46,6 +49,21 @@ class Table:
     left_out: list[str] = field(default_factory=list)
     has_ids: bool = True
     answer_info: dict[str, pd.DataFrame] = field(default_factory=dict)
+    occasions: pd.DataFrame | None = None
+
+    def joined_to(self, found: pd.DataFrame, given: InfoTable) -> pd.DataFrame:
+        """Add a user's table to columns that describe these persons."""
+        if self.occasions is None:
+            return joined(found, given, "person", self.id_name, self.has_ids)
+        return joined_to_occasions(found, given, self.occasions, self.id_name)
+
+    def with_occasions(self) -> tuple[pd.DataFrame, tuple[str, str] | None]:
+        """Give `person_info` after any columns of the id and the wave, and the names of those."""
+        if self.occasions is None:
+            return self.person_info, None
+        id_column, wave = self.occasions.columns
+        others = self.person_info.drop(columns=[id_column, wave], errors="ignore")
+        return self.occasions.join(others), (id_column, wave)
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,9 @@ class Layout:
     exclude: Cells = None
     attrs: Mapping[Hashable, Any] = field(default_factory=dict)
     key_row: str | None = None  # the id of a row that was taken out as the key
+    wave: str | None = None
+    wave_order: Sequence[Cell] | None = None
+    covariates: Sequence[str] = ()
 
     @property
     def labels(self) -> ValueLabels:
@@ -160,13 +181,57 @@ def _excluded(labels: pd.Series, exclude: Cells) -> np.ndarray:
     return spelled.isin(names).to_numpy()
 
 
+def with_waves_found(frame: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, Layout]:
+    """Check any column of waves, and find the ids among the rows of one wave."""
+    if layout.wave is None:
+        if layout.wave_order is not None:
+            raise DataError("wave_order= needs the column of waves. Name it with wave=.")
+        return frame, layout
+    if layout.wave in frame.index.names:
+        frame = frame.reset_index()
+    check_names("wave", [layout.wave], frame.columns, "columns")
+    if layout.wave == layout.person:
+        raise DataError(f"person= and wave= both name {layout.wave!r}. Give each its own column.")
+    codes = pd.factorize(frame[layout.wave], use_na_sentinel=False)[0]
+    of_one_wave = frame[codes == np.bincount(codes).argmax()].drop(columns=layout.wave)
+    roles = long_columns(of_one_wave, layout.person, layout.long)
+    person = roles[0] if roles else row_labels(of_one_wave, layout)[0]
+    if person is None and frame.index.is_unique and frame.index.name is None:
+        raise DataError("With wave=, each row needs its person's id. Name the column with person=.")
+    return frame, replace(layout, person=person)
+
+
+def _occasions(
+    frame: pd.DataFrame, ids: pd.Index, id_name: str | None, layout: Layout
+) -> pd.DataFrame | None:
+    if layout.wave is None:
+        return None
+    waves = ordered_waves(frame[layout.wave], layout.labels.get(layout.wave, {}), layout.wave_order)
+    return occasions_of(ids, waves, id_name, layout.wave)
+
+
+def _refuse_repeated_rows(persons: pd.Index, person: str | None, has_waves: bool) -> None:
+    if persons.is_unique:
+        return
+    repeated = listing(persons[persons.duplicated()].unique())
+    if has_waves:
+        raise DataError(f"These ids and waves are repeated: {repeated}. Keep one row for each.")
+    raise DataError(
+        f"Ids in {'the index' if person is None else repr(person)} are repeated: {repeated}. If "
+        "persons answered on several occasions, name the column of those with wave=. Otherwise "
+        "name the id column with person=, or for a long table pass long=(item, response)."
+    )
+
+
 def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: bool = True) -> Table:
     """Take apart a table with one row for each person."""
     check_size("persons", len(frame))
     person, labels = row_labels(frame, layout)
     if check_rows and (excluded := _excluded(labels, layout.exclude)).any():
         return _wide(frame[~excluded], replace(layout, exclude=[]), scoring)
-    names = [name for name in frame.columns if name != person]
+    check_names("covariates", layout.covariates, frame.columns, "columns")
+    covariates = [name for name in layout.covariates if name not in (person, layout.wave)]
+    names = [name for name in frame.columns if name not in (person, layout.wave, *covariates)]
     chosen = names if layout.items is None else select(layout.items, names)
     columns = {
         name: scoring.cleaned(Answers.of(name, frame[name], value_labels=layout.labels.get(name)))
@@ -176,6 +241,7 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
         aside = _not_items(columns, len(frame), scoring)
     else:
         aside = {name: "not in items=" for name in names if name not in columns}
+    aside |= dict.fromkeys(covariates, DESCRIBES_PERSONS)
     kept = [answers for name, answers in columns.items() if name not in aside]
     if check_rows and (others := _other_rows(kept, labels, layout, scoring)):
         frame = frame.iloc[np.delete(np.arange(len(frame)), list(others))]
@@ -183,19 +249,17 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
         return replace(_wide(frame, layout, scoring, False), left_out=list(others.values()))
 
     persons = as_labels(labels, "id").rename("person")
-    if not persons.is_unique:
-        raise DataError(
-            f"Ids in {'the index' if person is None else repr(person)} are repeated: "
-            f"{listing(persons[persons.duplicated()].unique())}. Give each person one row, name "
-            "the id column with person=, or for a long table pass long=(item, response)."
-        )
+    id_name = person or (frame.index.name and str(frame.index.name))
+    occasions = _occasions(frame, persons, id_name, layout)
+    if occasions is not None:
+        persons = occasions.index
+    _refuse_repeated_rows(persons, person, has_waves=occasions is not None)
     item_index = pd.Index([answers.name for answers in kept], name="item")
     info = _info(frame[list(aside)], persons, layout.labels)
-    id_name = person or (frame.index.name and str(frame.index.name))
     counted = persons.dtype.kind in "iu" and (id_name is None or is_positional(persons))
     has_ids = person is not None or not counted
     no_info = pd.DataFrame(index=item_index)
-    return Table(persons, kept, info, no_info, aside, id_name, has_ids=has_ids)
+    return Table(persons, kept, info, no_info, aside, id_name, has_ids=has_ids, occasions=occasions)
 
 
 def _other_rows(
@@ -232,8 +296,8 @@ def _refuse_repeats(
         pairs = len(set(zip(person[repeated], item[repeated], strict=True)))
         raise DataError(
             f"{pairs} person-item pairs are repeated, for example person {persons[person[first]]} "
-            f"on item {names[item[first]]}. Keep one row for each pair (one wave or attempt), or "
-            "give each occasion its own id."
+            f"on item {names[item[first]]}. Keep one row for each pair or, if persons answered "
+            "on several occasions, name the column of those with wave=."
         )
 
 
@@ -259,7 +323,12 @@ def _stacked(
         # A total under a long table has a label for its id, and no item.
         named = [f"{label!r} (a row with no item)" for label in ids[remarks]]
         return replace(_stacked(frame[~remarks], roles, layout, scoring), left_out=named)
-    person, persons = pd.factorize(as_labels(ids, "id"))
+    of_row = as_labels(ids, "id")
+    occasions = _occasions(frame, of_row, roles[0], layout)
+    if occasions is not None:
+        of_row = occasions.index
+        occasions = occasions[~of_row.duplicated()]
+    person, persons = pd.factorize(of_row)
     item, names = pd.factorize(long_items(frame, roles[1], labels))
     check_size("persons", len(persons))
     check_size("items", len(names))
@@ -278,13 +347,14 @@ def _stacked(
     }
     not_items = _not_items(columns, len(persons), scoring) if layout.items is None else {}
     kept = [answers for name, answers in columns.items() if name not in not_items]
-    if check_rows and (others := _other_rows(kept, persons.to_series(), layout, scoring)):
+    id_of_person = persons.to_series() if occasions is None else occasions.iloc[:, 0]
+    if check_rows and (others := _other_rows(kept, id_of_person, layout, scoring)):
         rest = _stacked(frame[~np.isin(person, list(others))], roles, layout, scoring, False)
         return replace(rest, left_out=list(others.values()))
 
     described: dict[str, list[str]] = {"person": [], "item": [], "answer": []}
     aside = {}
-    for name in frame.columns.drop(list(roles)):
+    for name in frame.columns.drop([*roles, layout.wave], errors="ignore"):
         for kind, group in (("person", person), ("item", item)):
             if frame[name].groupby(group).nunique().max() <= 1:
                 described[kind].append(name)
@@ -302,6 +372,7 @@ def _stacked(
         person_info[name] = descriptive(by_person, {})
     item_info = item_info.loc[[answers.name for answers in kept]]
     table = Table(persons, kept, person_info, item_info, aside | not_items, roles[0], roles[1:])
+    table.occasions = occasions
     covariates = _covariates(_info(frame[described["answer"]], pd.Index(person), labels))
     if covariates.shape[1]:
         table.answer_info = {x.name: covariates.iloc[rows[x.name]] for x in kept}

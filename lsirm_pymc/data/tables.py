@@ -23,7 +23,7 @@ from lsirm_pymc.data.record import record_of
 from lsirm_pymc.data.relations import Column
 from lsirm_pymc.data.responses import AnswerTable, Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
-from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart
+from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart, with_waves_found
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 from lsirm_pymc.memory import give_back_freed
@@ -51,7 +51,7 @@ def with_info(
     table: Table, person_info: InfoTable, item_info: InfoTable, scoring: Scoring
 ) -> list[str]:
     """Join the user's tables to those of `table`, blank their missing codes, and note that."""
-    persons = joined(table.person_info, person_info, "person", table.id_name, table.has_ids)
+    persons = table.joined_to(table.person_info, person_info)
     items = joined(table.item_info, item_info, "item", table.long and table.long[0])
     by_column = scoring.named().get("missing", ())
 
@@ -128,6 +128,9 @@ def responses(
     person_info: InfoTable = None,
     item_info: InfoTable = None,
     answer_info: AnswerInfo = None,
+    wave: str | None = None,
+    wave_order: Sequence[Cell] | None = None,
+    covariates: Cells = (),
 ) -> Responses:
     """Turn a wide or long table into `Responses`.
 
@@ -160,6 +163,13 @@ def responses(
     answer_info : dict, optional
         Covariates that vary from answer to answer, each a table of persons by items under its
         name. A long table's own columns need no option.
+    wave : str, optional
+        The column of occasions, if persons answered on several. A wide table then has a row for
+        each person and wave, and `person_info` one for each person, or for each person and wave.
+    wave_order : list, optional
+        The waves, earliest first. Numbers, dates, and names such as T1 or pre and post need none.
+    covariates : list of str
+        Columns that describe persons, and are no items even if they look like them.
 
     Returns
     -------
@@ -172,8 +182,18 @@ def responses(
     """
     if isinstance(table, Responses):
         raise DataError("The table is already a Responses. To read it again, use its .to_frame().")
-    layout = Layout(person, items, long, exclude, getattr(table, "attrs", {}))
-    key, frame, key_row = keys.resolved(key, as_frame(table), layout)
+    layout = Layout(
+        person,
+        items,
+        long,
+        exclude,
+        getattr(table, "attrs", {}),
+        wave=wave,
+        wave_order=wave_order,
+        covariates=list(map(str, as_list(covariates))),
+    )
+    frame, layout = with_waves_found(as_frame(table), layout)
+    key, frame, key_row = keys.resolved(key, frame, layout)
     scoring = Scoring(missing, recode, key, levels)
     parts = taken_apart(frame, replace(layout, key_row=key_row), scoring)
     names = [answers.name for answers in parts.columns]
@@ -204,6 +224,7 @@ def responses(
     _add_meanings(parts, layout.attrs, recoded.get("reverse", {}))
 
     keyed = set(scoring.named().get("key", ()))
+    person_columns, wave_columns = parts.with_occasions()
     data = Responses(
         parts.persons,
         parts.item_info.index,
@@ -211,7 +232,7 @@ def responses(
         np.repeat(np.arange(len(names), dtype="int32"), [len(column) for column in values]),
         np.concatenate(values),
         _with_families(values, scales),
-        parts.person_info,
+        person_columns,
         parts.item_info,
         parts.set_aside,
         tuple(notes),
@@ -219,10 +240,15 @@ def responses(
         reading=record_of(parts, scoring, key_row),
         answer_info=answer_info_of(parts, parts.columns, answer_info),
         choices=choices_of(parts.columns, keyed),
+        wave_columns=wave_columns,
     )
     data = with_notes(data, keyed)
     candidates = set(frame[parts.long[0]].unique()) if parts.long else frame.columns
-    guessed = [f"{name} ({why})" for name, why in data.set_aside.items() if name in candidates]
+    guessed = [
+        f"{name} ({why})"
+        for name, why in data.set_aside.items()
+        if name in candidates and name not in layout.covariates
+    ]
     told = [f"Not taken as items: {listing(guessed)}."] if guessed and items is None else []
     for note in (*told, *data.notes):
         warn(note, DataWarning)
@@ -237,9 +263,8 @@ def missing_words(missing: Values) -> set[Cell]:
 
 def _in_parts(path: FilePath, options: dict[str, Any]) -> Responses:
     """Read a sample of a Parquet file's rows, and note where all of them lie."""
-    if unfit := [
-        name for name in ("long", "exclude", "answer_info") if options.get(name) is not None
-    ]:
+    whole_only = ("long", "exclude", "answer_info", "wave")
+    if unfit := [name for name in whole_only if options.get(name) is not None]:
         raise DataError(f"A table in parts cannot be read with {unfit[0]}=. Read it whole.")
     given: dict[str, object] = {
         name: options[name] for name in ("person_info", "levels") if name in options
@@ -304,6 +329,9 @@ def read_responses(
     return data
 
 
-def as_responses(data: AnswerTable) -> Responses:
-    """Read a table with no options set, unless it has been read already."""
-    return data if isinstance(data, Responses) else responses(data)
+def as_responses(data: AnswerTable, groups: object = None) -> Responses:
+    """Read a table unless that is done, with no option but that a column of `groups` is no item."""
+    if isinstance(data, Responses):
+        return data
+    is_column = isinstance(groups, str) and groups in getattr(data, "columns", ())
+    return responses(data, covariates=[str(groups)] if is_column else ())

@@ -6,13 +6,17 @@ In full, with the parts that a model lacks left out:
              + person_covariates_j . item_effects_i + person_effects_j . item_covariates_i
              + answer_covariates_ji . answer_effects + extra_ji - gamma ||z_j - w_i||
 
+With waves, j is one respondent at one wave, and eta gains repeat_sd repeat_raw_ri for respondent r.
+If items differ between groups, group g has alpha_i alpha_ratio_ig, beta_i + beta_shift_ig and
+w_i + w_shift_ig.
+
 `Structure.eta` states it for PyMC's graph, for analysis and for simulation alike. `kernel_inputs`
 regroups it for the compiled kernels.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -35,14 +39,24 @@ INPUT_DIMS = {
     "person_effects": ("person", "item_covariate"),
     "answer_effects": ("answer_covariate",),
     "extra": ("person", "item"),
+    "repeat_sd": (),
+    "repeat_raw": ("respondent", "item"),
+    "alpha_ratio": ("item", "group"),
+    "beta_shift": ("item", "group"),
+    "w_shift": ("item", "group", "axis"),
 }
-OF_PERSONS = tuple(name for name, dims in INPUT_DIMS.items() if "person" in dims)
+PERSON_DIMS = {"person", "respondent"}
+OF_PERSONS = tuple(name for name, dims in INPUT_DIMS.items() if PERSON_DIMS.intersection(dims))
 
 TABLE_DIMS = {
     "loadings": ("item", "trait"),
     "person_covariates": ("person", "person_covariate"),
     "item_covariates": ("item", "item_covariate"),
     "answer_covariates": ("person", "item", "answer_covariate"),
+    "group": ("person",),
+    "wave": ("person",),
+    "respondent": ("person",),
+    "position_covariates": ("person", "position_covariate"),
 }
 
 
@@ -59,7 +73,11 @@ class KernelInputs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """What is fixed about a predictor. With `inner`, the map's term is + gamma z_j . w_i."""
+    """What is fixed about a predictor. With `inner`, the map's term is + gamma z_j . w_i.
+
+    `group`, `wave` and `respondent` number those of each row. Items that differ between groups have
+    `n_versions` each.
+    """
 
     ndim: int = 0
     inner: bool = False
@@ -67,6 +85,11 @@ class Structure:
     person_covariates: Array | None = None
     item_covariates: Array | None = None
     answer_covariates: Array | None = None
+    group: Array | None = None
+    wave: Array | None = None
+    respondent: Array | None = None
+    position_covariates: Array | None = None
+    n_versions: int = 0
 
     def eta(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
         """Compute the predictor in some cells. The inputs may have leading axes of draws."""
@@ -79,10 +102,17 @@ class Structure:
             trait = xp.inner(inputs["theta"][..., j, :], self.loadings[items])
         if "alpha" in inputs:
             trait = inputs["alpha"][..., i] * trait
+        if "other_slopes" in inputs:
+            trait = trait + xp.inner(inputs["theta"][..., j, :], inputs["other_slopes"][..., i, :])
+        if "alpha_ratio" in inputs:
+            trait = trait * inputs["alpha_ratio"][..., i, self._group_of(xp, person)]
         eta = trait + inputs["beta"][..., i]
 
-        if "other_slopes" in inputs:
-            eta = eta + xp.inner(inputs["theta"][..., j, :], inputs["other_slopes"][..., i, :])
+        if "beta_shift" in inputs:
+            eta = eta + inputs["beta_shift"][..., i, self._group_of(xp, person)]
+        if self.respondent is not None and "repeat_raw" in inputs:
+            repeats = inputs["repeat_raw"][..., xp.index(self.respondent[person]), i]
+            eta = eta + inputs["repeat_sd"][..., None] * repeats
         if self.person_covariates is not None:
             effects = inputs["item_effects"][..., i, :]
             eta = eta + xp.inner(effects, self.person_covariates[person])
@@ -99,18 +129,52 @@ class Structure:
             return eta
         gamma = inputs["gamma"][..., None]
         if self.inner:
-            return eta + gamma * xp.inner(inputs["z"][..., j, :], inputs["w"][..., i, :])
+            w = self._item_positions(xp, inputs, person, item)
+            return eta + gamma * xp.inner(inputs["z"][..., j, :], w)
         return eta - gamma * self.distance(xp, inputs, person, item)
+
+    def _group_of(self, xp: Functions, person: Persons) -> Tensor:
+        return xp.index(cast(Array, self.group)[person])
+
+    def _item_positions(
+        self, xp: Functions, inputs: Inputs, person: Persons, item: Items
+    ) -> Tensor:
+        """Give w in some cells, as each person's group has it."""
+        i = xp.index(np.atleast_1d(item))
+        if "w_shift" not in inputs:
+            return inputs["w"][..., i, :]
+        return inputs["w"][..., i, :] + inputs["w_shift"][..., i, self._group_of(xp, person), :]
 
     def distance(self, xp: Functions, inputs: Inputs, person: Persons, item: Items) -> Tensor:
         """Compute ||z - w|| in some cells."""
         j = xp.index(person)
-        i = xp.index(np.atleast_1d(item))
+        w = self._item_positions(xp, inputs, person, item)
         squares = (
-            (inputs["z"][..., axis][..., j] - inputs["w"][..., axis][..., i]) ** 2
-            for axis in range(self.ndim)
+            (inputs["z"][..., axis][..., j] - w[..., axis]) ** 2 for axis in range(self.ndim)
         )
         return xp.sqrt(sum(squares, TINY))
+
+    def version(self, person: Array, item: Items) -> Items:
+        """Number the versions of the items in some cells, group after group within each item."""
+        if not self.n_versions:
+            return item
+        return item * self.n_versions + cast(Array, self.group)[person]
+
+    def occasions(self, n_rows: int) -> tuple[Array, Array]:
+        """Give each row's respondent and wave. Without waves, each is a respondent at wave 0."""
+        if self.respondent is None or self.wave is None:
+            return np.arange(n_rows), np.zeros(n_rows, int)
+        return self.respondent, self.wave
+
+    @property
+    def classes(self) -> tuple[Array, ...]:
+        """Each row's index into a table by group and wave, as far as there are those."""
+        return tuple(index for index in (self.group, self.wave) if index is not None)
+
+    @property
+    def has_population(self) -> bool:
+        """Whether the persons' prior depends on groups, waves or covariates of the position."""
+        return bool(self.classes) or self.position_covariates is not None
 
     @property
     def tables(self) -> dict[str, Array]:

@@ -40,7 +40,7 @@ class Description:
         By variable, as `declare` takes them. Latent variables are left out.
     trait_prior : dict, optional
         If the persons are independent and normal, the variables that hold their traits' mean, SD
-        and correlation, under the keys in `TRAIT_PRIOR`.
+        and correlation, and whatever groups and waves add, under the keys in `prior_names`.
     """
 
     kind: Kind

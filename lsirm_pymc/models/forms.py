@@ -1,6 +1,6 @@
 """A factory's options, made definite. With the data, they are enough to build a model again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from lsirm_pymc.core.aliases import Json
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.families import family_named
 from lsirm_pymc.families.base import Asymptote, Family, FamilyOptions
+
+ASPECTS = ("easiness", "slope", "position")  # in which an item can differ between groups
 
 
 class Anchors(NamedTuple):
@@ -43,6 +45,15 @@ class ItemForm:
         beside a general trait.
     own_slopes : bool
         Whether an item has a slope of its own on each of those, in place of its alpha.
+    groups : str or None
+        The column of `person_info` that holds the groups.
+    waves, repeats : bool
+        Whether the data's waves are modelled, and whether each respondent has a lasting effect on
+        each item.
+    position_formula : str or None
+        The covariates that move a person's position. They are in `formula` too.
+    differ : tuple of str
+        Those of `ASPECTS` in which items may differ between the groups.
     """
 
     slopes: bool
@@ -60,6 +71,31 @@ class ItemForm:
     other_traits: tuple[tuple[str, ...], ...] | None = None
     own_slopes: bool = False
     anchors: Anchors | None = None
+    groups: str | None = None
+    waves: bool = False
+    repeats: bool = False
+    position_formula: str | None = None
+    differ: tuple[str, ...] = ()
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether persons have a mean and an SD for each group or wave."""
+        return self.groups is not None or self.waves
+
+    @property
+    def moves_positions(self) -> bool:
+        """Whether the persons' positions have another mean than 0."""
+        return self.ndim > 0 and (self.has_classes or self.position_formula is not None)
+
+    @property
+    def has_population(self) -> bool:
+        """Whether the persons' prior differs by more than the mean of a formula."""
+        return self.has_classes or self.moves_positions
+
+    @property
+    def items_differ(self) -> tuple[str, ...]:
+        """Those of `differ` that the model has. It may have lost its map since."""
+        return tuple(aspect for aspect in self.differ if aspect != "position" or self.ndim)
 
     @property
     def inner(self) -> bool:
@@ -88,13 +124,29 @@ class ItemForm:
             eta += " + other_slopes_i . theta_j"
         if self.ndim:
             eta += " + gamma z_j . w_i" if self.inner else " - gamma ||z_j - w_i||"
+        if self.repeats:
+            eta += " + repeat_ji"
         if extra:
             eta += " + extra_ji"
         lines = [eta]
         if self.formula is not None:
             lines.append(f"with the effects {self.formula}")
+        lines += self._of_population()
         by_family = {family.name: family.equation for family in self.item_families()}
         return (*lines, *(f"{name}: {equation}" for name, equation in by_family.items()))
+
+    def _of_population(self) -> Iterator[str]:
+        classes = [name for name in (self.groups, "wave" if self.waves else None) if name]
+        if classes:
+            has = "a mean and SD, and z a mean," if self.ndim else "a mean and SD"
+            yield f"theta has {has} for each {' and '.join(classes)}"
+        if self.waves:
+            of_positions = ", and z follows an autoregression" if self.ndim else ""
+            yield f"theta correlates over the waves{of_positions}"
+        if self.ndim and self.position_formula:
+            yield f"z moves with {self.position_formula}"
+        if self.items_differ:
+            yield f"the items' {' and '.join(self.items_differ)} may differ by {self.groups}"
 
 
 @dataclass(frozen=True)

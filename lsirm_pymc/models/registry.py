@@ -131,6 +131,13 @@ def simulate(
         The mean of beta, net of gamma times the mean distance.
     traits : int or list, optional
         Their number, or each item's. They are kept in ``item_info["trait"]``.
+    groups, waves : int
+        The persons are dealt evenly into groups, in ``person_info["group"]``. With waves, each has
+        a row for every wave. Unless ``population_mean``, ``population_sd`` and
+        ``population_position`` are given, groups and waves differ at random. Items differ only by a
+        given ``beta_shift``, ``alpha_ratio`` or ``w_shift``.
+    dropout : float
+        The share of rows after the first wave to leave out at random.
     directed, sender_receiver, clusters, blocks, response, covariates
         For a network model, as for its factory; `covariates` is a dict of matrices. A joint model's
         answers are in the network's ``responses``. `dlsjm` defines no way to draw answers, so they

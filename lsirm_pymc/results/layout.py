@@ -16,7 +16,7 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.structure import TABLE_DIMS, Structure
 from lsirm_pymc.models.forms import ItemForm
 
-FORMAT = 5
+FORMAT = 6
 _LONG = 1_000_000
 
 # Where a fit keeps the aligned positions, if the sampled ones had to stay as they were.
@@ -107,6 +107,7 @@ def write_responses(data: Responses) -> xr.Dataset:
         "simulated": data.simulated,
         "recoded": data.recoded,
         "reading": data.reading,
+        "wave_columns": data.wave_columns,
     }
     texts = {
         "about": json.dumps(about),
@@ -154,6 +155,7 @@ def read_responses_group(idata: xr.DataTree) -> Responses:
         about.get("reading", {}),
         answer_info=pd.DataFrame(answer_info),
         choices=coded.get("choice"),
+        wave_columns=tuple(about["wave_columns"]) if about.get("wave_columns") else None,
     )
 
 
@@ -182,7 +184,9 @@ def read_design(idata: xr.DataTree, form: ItemForm) -> Design:
     data = replace(data, scales=tuple(replace(scale, family=name) for scale, name in fitted_as))
     tables = {name: constants[name].values for name in TABLE_DIMS if name in constants}
     scaling = constants["centre"].values, constants["unit"].values
-    return Design(data, form.item_families(), Structure(form.ndim, form.inner, **tables), scaling)
+    n_versions = int(tables["group"].max()) + 1 if form.items_differ else 0
+    structure = Structure(form.ndim, form.inner, n_versions=n_versions, **tables)
+    return Design(data, form.item_families(), structure, scaling)
 
 
 def write_network(network: Network, covariates: Mapping[str, Array]) -> xr.Dataset:

@@ -1,7 +1,7 @@
 """What the sampler needs to know about item response models in particular."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import cast
@@ -18,6 +18,7 @@ from lsirm_pymc.inference.compile.persons import DERIVED_PRIOR, NormalPersons, n
 from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.compile.turning import Turning, turning_of
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.marginal.waves import can_integrate
 from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.models.description import Description, Origin
 from lsirm_pymc.models.forms import ItemForm
@@ -75,7 +76,7 @@ class ItemTarget(Target):
         def is_of_persons(name: str) -> bool:
             dims = self.dims_of(name)
             if name in self.declared.roles or "person" in dims:
-                return "person" in dims
+                return "person" in dims or (self.form.waves and "respondent" in dims)
             is_multiple = math.prod(self.shapes[name]) % n_persons == 0
             return name in behind and is_multiple and "item" not in dims
 
@@ -158,18 +159,36 @@ class ItemTarget(Target):
             return False
         if len(self.design.data.items) < self.form.ndim or self.normal_persons is None:
             return False
-        positions = {self.inputs["z"].name, self.inputs["w"].name}
-        return self.turning.exact and set(self.turning.variables) == positions
+        if not can_integrate(self.design):
+            return False
+        positions = {self.normal_persons.positions, self.inputs["w"].name}
+        return self.turning.exact and set(self.turning.variables) == {*positions, *self.followers}
 
     # ---- Alignment
 
     @cached_property
     def turning(self) -> Turning:
         """What turning the map does to the model."""
-        if self.can_rebuild and len(self.design.data.persons) > _MANY_PERSONS:
+        is_large = len(self.design.data.persons) > _MANY_PERSONS
+        if self.can_rebuild and is_large and not self.form.has_population:
             few = self.part(_MANY_PERSONS // 10, np.random.default_rng(0))
             return turning_of(few, self.form.ndim)
         return turning_of(self, self.form.ndim)
+
+    @cached_property
+    def followers(self) -> list[str]:
+        """The free variables of groups, waves and covariates that turn with the map."""
+        if not self.form.has_population:
+            return []
+        own = {*self.thinned, self.inputs["w"].name}
+        return [name for name in self.turning.variables if name not in own]
+
+    def turn(self, vectors: Array, turns: Array, names: Iterable[str]) -> None:
+        """Rotate some free variables in place, with a turn for each vector along the last axis."""
+        for name in names:
+            values = self.view(vectors, name)
+            points = values.reshape(*vectors.shape[:-1], -1, self.form.ndim)
+            values[...] = (points @ turns).reshape(values.shape)
 
     def align_runs(self, runs: Sequence[Run]) -> bool:
         if not self.form.ndim or not self.turning.variables:

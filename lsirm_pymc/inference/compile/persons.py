@@ -1,9 +1,11 @@
 """Recognising, in a model's graph, persons that can be integrated out.
 
 That takes independent persons, each with a standard normal vector x that is their position z and
-gives their traits as theta_j = mean_j + root x_j, perhaps after x_j is given a shape.
+gives their traits as theta_j = mean_j + root x_j, perhaps after x_j is given a shape. With groups
+or waves, it takes that x_j gives both as `Placing` tells.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, cast
 
@@ -14,11 +16,11 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.core.arrays import NUMPY
-from lsirm_pymc.core.trait_shape import shaped
 from lsirm_pymc.inference.compile.target import Target, Variables
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, TRAIT_PRIOR, trait_prior
+from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, prior_names
+from lsirm_pymc.kernel.marginal.placing import Placing
+from lsirm_pymc.kernel.structure import Structure
 
 # The names under which a fit keeps a prior that was read from the graph.
 DERIVED_PRIOR = {"theta_mean": "theta_prior_mean", "sigma_theta": "theta_prior_sd"}
@@ -34,12 +36,41 @@ class NormalPersons(NamedTuple):
     moments : dict
         The ``mean`` and ``sd`` of that variable.
     trait_prior : dict
-        What the model has of `TRAIT_PRIOR`, as named variables.
+        What the model has of `TRAIT_PRIOR` and `POPULATION_PRIOR`, as named variables.
+    positions : str or None
+        The standard normal free variable behind z.
+    n_waves : int
+        Both variables begin with a dimension of waves, if there are several.
     """
 
     traits: str
     moments: dict[str, TensorVariable]
     trait_prior: dict[str, TensorVariable]
+    positions: str | None
+    n_waves: int
+
+    def _by_wave(self, values: Array, width: int) -> Array:
+        return values.reshape(self.n_waves, -1, width)
+
+    def latent(self, target: Target, structure: Structure, vector: Array) -> Array:
+        """Read each respondent's x from a target's vector."""
+        moments = target.at(vector, self.moments)
+        traits = (target.view(vector, self.traits) - moments["mean"]) / moments["sd"]
+        parts = [self._by_wave(traits, structure.n_traits)]
+        if self.positions:
+            parts.append(self._by_wave(target.view(vector, self.positions), structure.ndim))
+        return np.hstack(list(np.concatenate(parts, axis=2)))
+
+    def set_latent(self, target: Target, structure: Structure, vector: Array, x: Array) -> None:
+        """Write each respondent's x into a target's vector."""
+        moments = target.at(vector, self.moments)
+        by_wave = x.reshape(len(x), self.n_waves, -1).swapaxes(0, 1)
+        traits = target.view(vector, self.traits)
+        standard = by_wave[..., : structure.n_traits].reshape(traits.shape)
+        traits[:] = moments["mean"] + moments["sd"] * standard
+        if self.positions:
+            z = target.view(vector, self.positions)
+            z[:] = by_wave[..., structure.n_traits :].reshape(z.shape)
 
 
 def _moments(variable: TensorVariable) -> dict[str, TensorVariable] | None:
@@ -90,19 +121,19 @@ def _prior_from_graph(
     return {key: graph.copy(name=DERIVED_PRIOR[key]) for key, graph in prior.items()}
 
 
-def _gives_theta(target: Target, design: Design, persons: NormalPersons, point: Array) -> bool:
-    """Check at one point that theta = mean + root x."""
-    moments = target.at(point, persons.moments)
-    x = (target.view(point, persons.traits) - moments["mean"]) / moments["sd"]
-    theta = target.at(point, {"theta": target.inputs["theta"]})["theta"]
-    shape = len(theta), design.structure.n_traits
-    if x.size != theta.size:
+def _gives_persons(target: Target, design: Design, persons: NormalPersons, point: Array) -> bool:
+    """Check at one point that x gives theta and z as it should."""
+    structure = design.structure
+    n_rows = len(design.data.persons)
+    respondent, wave = structure.occasions(n_rows)
+    wanted = persons.n_waves * (respondent.max() + 1) * structure.n_traits
+    if math.prod(target.shapes[persons.traits]) != wanted:
         return False
-    prior = target.at(point, persons.trait_prior)
-    if "trait_shape" in prior:
-        x = shaped(x, prior["trait_shape"])
-    mean, root = trait_prior(NUMPY, design, prior)
-    return np.allclose(theta.reshape(shape), mean + x.reshape(shape) @ root.T)
+    x = persons.latent(target, structure, point)
+    placing = Placing.of(structure, target.at(point, persons.trait_prior), n_rows)
+    expected = placing.values(placing.in_rows(x[..., None], respondent, wave))[..., 0]
+    found = target.at(point, {x: target.inputs[x] for x in ("theta", "z") if x in target.inputs})
+    return np.allclose(np.column_stack(list(found.values())), expected)
 
 
 def normal_persons(
@@ -110,11 +141,15 @@ def normal_persons(
 ) -> NormalPersons | None:
     """Give the persons' prior, or None if they cannot be integrated out."""
     model = target.model
+    structure = design.structure
+    standard = {x: target.inputs[x] for x in ("z", "repeat_raw") if x in target.inputs}
+    if "z" in standard and structure.has_population:
+        standard["z"] = model["z_raw"]
     variables = [model[name] for name in person_variables]
-    if (z := target.inputs.get("z")) is not None:
-        if z not in variables or not _is_standard_normal(target, z):
+    for variable in standard.values():
+        if variable not in variables or not _is_standard_normal(target, variable):
             return None
-        variables.remove(z)
+        variables.remove(variable)
     if len(variables) != 1 or list(person_variables) != target.thinned:
         return None
     (traits,) = variables
@@ -129,12 +164,15 @@ def normal_persons(
     # Far out as well, since a function of x may be straight near 0 alone.
     x = target.view(point, traits.name)
     x[...] = np.geomspace(0.1, 30, x.size).reshape(x.shape) * np.sign(x)
+    positions = standard["z"].name if "z" in standard else None
+    n_waves = 1 if structure.wave is None else int(structure.wave.max()) + 1
+    persons = NormalPersons(traits.name, moments, {}, positions, n_waves)
     if target.origin != "by_hand":
-        named = {name: model[name] for name in TRAIT_PRIOR if name in model.named_vars}
-        persons = NormalPersons(traits.name, moments, named)
-        if _gives_theta(target, design, persons, point):
+        named = {name: model[name] for name in prior_names(structure) if name in model.named_vars}
+        persons = persons._replace(trait_prior=named)
+        if _gives_persons(target, design, persons, point):
             return persons
-    if design.structure.loadings is not None:
+    if structure.loadings is not None or structure.has_population:
         return None
-    persons = NormalPersons(traits.name, moments, _prior_from_graph(target, traits, moments, point))
-    return persons if _gives_theta(target, design, persons, point) else None
+    persons = persons._replace(trait_prior=_prior_from_graph(target, traits, moments, point))
+    return persons if _gives_persons(target, design, persons, point) else None

@@ -14,6 +14,8 @@ from scipy.stats import ortho_group
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.compile.target import Target
 
+_POSITIONS = ("z", "w", "w_shift")
+
 
 class Turning(NamedTuple):
     """How a model's map turns.
@@ -57,7 +59,7 @@ class _Trial:
     def follows(self, turn: Array) -> bool:
         """Tell whether z and w turn too, and the other inputs stay."""
         inputs = self._inputs
-        expected = inputs | {"z": inputs["z"] @ turn, "w": inputs["w"] @ turn}
+        expected = inputs | {name: inputs[name] @ turn for name in _POSITIONS if name in inputs}
         found = self._target.at(self._turned(turn), self._target.inputs)
         return all(np.allclose(found[name], expected[name], equal_nan=True) for name in inputs)
 
@@ -77,7 +79,7 @@ def _mirrors_and_swaps(ndim: int) -> list[Array]:
 def turning_of(target: Target, ndim: int) -> Turning:
     """Try the variables behind the positions, first with and then without their priors' own."""
     model = target.model
-    positions = [target.inputs["z"], target.inputs["w"]]
+    positions = [target.inputs[name] for name in _POSITIONS if name in target.inputs]
     behind = set(ancestors(positions))
     with_axes = [
         rv.name

@@ -19,7 +19,7 @@ from lsirm_pymc.inference.approximate.sampler import TUNE, ApproximateSampler
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
-from lsirm_pymc.inference.modes.orientation import aligned_to_mean
+from lsirm_pymc.inference.modes.orientation import align_points
 from lsirm_pymc.inference.modes.search import search
 from lsirm_pymc.inference.modes.visits import Explorer
 from lsirm_pymc.inference.routes import slab_of
@@ -83,7 +83,7 @@ def _cheap_draws(posterior: MarginalPosterior, settings: Settings) -> Array:
             return np.concatenate(sampler.run().draws[..., : target.n_shared])
     explorer = Explorer(posterior, slab_of(target) if target.spike_slab else None)
     points = search(explorer, settings, brief=True).candidates[0].points
-    target.view(points, "w")[:] = aligned_to_mean(target.view(points, "w"))
+    align_points(target, points)
     return points
 
 

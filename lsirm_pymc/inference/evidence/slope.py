@@ -26,7 +26,10 @@ _BATCH = 25
 
 
 def typical_residuals(target: ItemTarget, draws: Array) -> sparse.csr_array:
-    """Average each cell's d log likelihood / d eta over some draws, as persons by items."""
+    """Average each cell's d log likelihood / d eta over some draws, as persons by items.
+
+    With waves, all respondents come wave after wave.
+    """
     design = target.design
     inputs = target.evaluate(draws[None], target.inputs)
     predictor = Predictor(design, {name: x[0] for name, x in inputs.items()})
@@ -35,21 +38,25 @@ def typical_residuals(target: ItemTarget, draws: Array) -> sparse.csr_array:
         y = target.y[design.cells_of(item)]
         return predictor.slope(item, y, eta).mean(axis=0, keepdims=True)
 
-    return sparse.csr_array(
-        (predictor.over_cells(residual)[0], (design.person, design.item)), design.data.shape
-    )
+    respondent, wave = design.structure.occasions(len(design.data.persons))
+    place = wave * (respondent.max() + 1) + respondent
+    shape = (wave.max() + 1) * (respondent.max() + 1), len(design.fitted)
+    cells = place[design.person], design.item
+    return sparse.csr_array((predictor.over_cells(residual)[0], cells), shape)
 
 
 def _map_controls(
     target: ItemTarget, residuals: sparse.csr_array, x: Array, gradient: Array
 ) -> list[Array]:
     """Draw persons and items towards those with whom they have positive residuals."""
-    traits = [name for name in target.thinned if name != target.inputs["z"].name]
-    if len(traits) != 1 or not (target.is_free("z") and target.is_free("w")):
+    persons = target.normal_persons
+    if persons is None or persons.positions is None or not target.is_free("w"):
         return []
-    theta, z, w = (target.view(x, name) for name in (traits[0], "z", "w"))
-    d_theta, d_z, d_w = (target.view(gradient, name) for name in (traits[0], "z", "w"))
-    theta, d_theta = (np.atleast_3d(values) for values in (theta, d_theta))
+    # With waves, these are the standard normals behind every respondent's every wave.
+    shape = len(x), residuals.shape[0], -1
+    theta, d_theta = (target.view(flat, persons.traits).reshape(shape) for flat in (x, gradient))
+    z, d_z = (target.view(flat, persons.positions).reshape(shape) for flat in (x, gradient))
+    w, d_w = (target.view(flat, "w") for flat in (x, gradient))
     ndim = z.shape[-1]
     radius = mean_distance(z, ndim)
     outward = np.einsum("sjk,sjk->sj", z, d_z) + ndim

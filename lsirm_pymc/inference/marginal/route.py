@@ -61,6 +61,8 @@ def obstacle(target: ItemTarget) -> str | None:
         return f"it has under {FEWEST_PERSONS} persons for each of its {target.n_shared} parameters"
     if not design.has_kernel_cells or target.backend != "numba":
         return "it runs on the plain graph"
+    if target.form.has_population:
+        return "it has groups, waves or covariates of the position"
     if target.normal_persons is None or "extra" in target.inputs:
         return "its persons cannot be integrated out"
     if "answer_effects" in target.inputs:

@@ -11,7 +11,7 @@ from lsirm_pymc.inference.marginal.relatives import carried_over
 from lsirm_pymc.inference.marginal.table import Table
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
-from lsirm_pymc.inference.modes.orientation import aligned_to_mean
+from lsirm_pymc.inference.modes.orientation import align_points
 from lsirm_pymc.inference.modes.search import search
 from lsirm_pymc.inference.modes.visits import Explorer
 
@@ -58,7 +58,7 @@ def by_langevin(model: MarginalModel, table: Table, rest: Array, settings: Setti
     starts = []
     for candidate in findings.candidates:
         points = candidate.points.copy()
-        part.view(points, "w")[:] = aligned_to_mean(part.view(points, "w"))
+        align_points(part, points)
         starts.append(carried_over(points.mean(axis=0), part, target, rest))
     starts += given_starts(model, starts[0], settings)
     some = table.first(table.fewest(model.size))

@@ -29,15 +29,6 @@ _NOISE = 1.5
 _MOST_NODES = 128
 
 
-def turned(local: LocalPosterior, position: Array, turn: Array) -> Array:
-    """Rotate the map in a copy of a target's vector."""
-    position = position.copy()
-    for name in ("z", "w"):
-        points = local.posterior.target.view(position, name)
-        points[:] = points @ turn
-    return position
-
-
 def collapsed_step(
     local: LocalPosterior, position: Array, move: Move | None, count: int, rng: np.random.Generator
 ) -> Array:
@@ -48,7 +39,7 @@ def collapsed_step(
     posterior = local.posterior
     standardiser = local.standardisers[0]
     turn = local.orientation.turn(posterior.target.view(position, "w"))
-    aligned = turned(local, position, turn)
+    aligned = posterior.turned(position, turn)
     nodes = local.quadrature.nodes_through(posterior.persons(aligned), count)
     point = aligned[: posterior.target.n_shared]
     if move is not None:
@@ -56,7 +47,7 @@ def collapsed_step(
         wide, _ = standardiser.from_standard(move(standard, nodes, rng)[None])
         point = local.narrowed(wide)[0][0]
     persons = local.quadrature.draw(posterior.side(point), nodes, rng)
-    return turned(local, posterior.joined(point, persons), turn.T)
+    return posterior.turned(posterior.joined(point, persons), turn.T)
 
 
 class Reflections:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.inference.modes.collapsed import turned
 from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.regions import Allows
 from lsirm_pymc.kernel.marginal.quadrature import Placed
@@ -27,7 +26,9 @@ def held_by_persons(local: LocalPosterior, draws: Array) -> float:
     leading directions. NUTS takes about so many iterations to cross it, and this move few.
     """
     target = local.posterior.target
-    aligned = [turned(local, x, local.orientation.turn(target.view(x, "w"))) for x in draws]
+    aligned = [
+        local.posterior.turned(x, local.orientation.turn(target.view(x, "w"))) for x in draws
+    ]
     points = np.array(aligned)[:, : target.n_shared]
     gradients = np.array([target.density(x)[1][: target.n_shared] for x in aligned])
     centred = points - points.mean(axis=0)

@@ -40,7 +40,10 @@ class LocalShape:
     def widened(self, points: Array, rng: np.random.Generator) -> Array:
         """Align points, and make them wide."""
         wide = points.copy()
-        w = self.posterior.target.view(wide, "w")
+        target = self.posterior.target
+        w = target.view(wide, "w")
+        if target.followers:
+            target.turn(wide, self.orientation.turn(w), target.followers)
         w[:] = self.orientation.widened(w, rng)
         return wide
 

@@ -18,6 +18,7 @@ from lsirm_pymc.kernel.marginal.item_side import (
     item_side,
 )
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
+from lsirm_pymc.kernel.marginal.waves import likelihood_of
 from lsirm_pymc.results.items.posterior import NORMAL_PERSONS
 
 
@@ -83,7 +84,7 @@ class MarginalPosterior:
     @cached_property
     def likelihood(self) -> MarginalLikelihood:
         """The marginal likelihood of all the answers that are fitted."""
-        return MarginalLikelihood.of_design(self.target.design, self.target.fitted_to)
+        return likelihood_of(self.target.design, self.target.fitted_to)
 
     def log_prior(self, points: Array) -> Array:
         """Give the log prior of each point, one to a row, on the target's scale."""
@@ -126,25 +127,20 @@ class MarginalPosterior:
         """The prior and the item side with their gradients. The first use compiles them."""
         return self.compile(self.side_graph())
 
-    def _traits(self, position: Array) -> tuple[Array, Array, Array]:
-        """View the traits in a target's vector, and give the mean and SD of their prior."""
-        traits = self.target.view(position, self._persons.traits)
-        moments = self.target.at(position, self._persons.moments)
-        if traits.ndim == 2:
-            return traits, moments["mean"], moments["sd"]
-        return traits[:, None], moments["mean"].reshape(-1, 1), moments["sd"].reshape(-1, 1)
-
     def persons(self, position: Array) -> Array:
         """Read each person's latent vector x from a target's vector."""
-        traits, mean, sd = self._traits(position)
-        return np.hstack([(traits - mean) / sd, self.target.view(position, "z")])
+        return self._persons.latent(self.target, self.target.design.structure, position)
 
     def joined(self, point: Array, x: Array) -> Array:
-        """Make a target's vector from a point and the persons' latent vectors."""
+        """Make a target's vector from a point, or a whole vector, and other latent vectors."""
         position = np.zeros(self.target.size)
         position[: len(point)] = point
-        traits, mean, sd = self._traits(position)
-        traits[:] = mean + sd * x[:, : traits.shape[1]]
-        if self.target.form.ndim:
-            self.target.view(position, "z")[:] = x[:, traits.shape[1] :]
+        self._persons.set_latent(self.target, self.target.design.structure, position, x)
+        return position
+
+    def turned(self, position: Array, turn: Array) -> Array:
+        """Rotate the map in a copy of a target's vector."""
+        position = position.copy()
+        names = str(self._persons.positions), "w", *self.target.followers
+        self.target.turn(position, turn, names)
         return position

@@ -17,6 +17,7 @@ from lsirm_pymc.results.record import Estimate
 _FIRST_DRAWS = 96  # on either side of the bridge
 _MOST_DRAWS = 1500
 _HOPELESS = 10.0  # an error that more draws will not mend
+_NEAR_THE_FLOOR = 1.2  # times the error of the nodes' bias, which no draws lessen
 _LARGE = 60_000  # cells
 _AT_ONCE = 32
 
@@ -64,6 +65,7 @@ class Mass:
 
     def refine_to(self, error: float, deadline: float) -> None:
         """Refine until the error is this small, or until that is out of reach."""
+        error = max(error, _NEAR_THE_FLOOR * abs(self._bias) / 2)
         while error < self.estimate.error < _HOPELESS and self._bridge.used < _MOST_DRAWS:
             if self._least_error > error or time.monotonic() > deadline or not self.refine():
                 return

@@ -13,6 +13,7 @@ import numpy as np
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.procrustes import best_rotation
+from lsirm_pymc.inference.compile.items import ItemTarget
 
 
 def aligned_to_mean(w: Array) -> Array:
@@ -22,6 +23,15 @@ def aligned_to_mean(w: Array) -> Array:
         w = w @ best_rotation(w.swapaxes(1, 2) @ mean)
         mean = w.mean(axis=0)
     return w
+
+
+def align_points(target: ItemTarget, points: Array) -> None:
+    """Do that in place to the w in some of a target's points, and to what follows it."""
+    w = target.view(points, "w")
+    aligned = aligned_to_mean(w)
+    if target.followers:
+        target.turn(points, best_rotation(w.swapaxes(1, 2) @ aligned), target.followers)
+    w[:] = aligned
 
 
 def _log_group_volume(ndim: int) -> float:

@@ -41,7 +41,8 @@ class _Between:
 
     A draw that leaves the mode's region is rejected, which keeps the posterior within the region
     exact. Now and then comes a collapsed step. At first that only redraws the persons, and the
-    moves of the items join in when they are set.
+    moves of the items join in when they are set. Waves get no such steps, which on few nodes would
+    hardly move a respondent.
     """
 
     def __init__(
@@ -62,6 +63,9 @@ class _Between:
         if not self._allows(position):
             position = self._last
             self.rejected = self.rejected + 1
+        self._last = position
+        if self.local.posterior.target.form.waves:
+            return position
         self._iterations += 1
         step = partial(collapsed_step, self.local, position, rng=self._rng)
         phase = self._iterations % self._period
@@ -182,7 +186,7 @@ class ModeSampler(Sampler):
         return np.concatenate(by_chain)
 
     def _hamiltonian_pays(self, have: int) -> bool:
-        if not self.target.design.has_kernel_cells:
+        if self.target.form.has_population or not self.target.design.has_kernel_cells:
             return False
         vectors = np.concatenate(self.store.with_persons.first(have))
         some = vectors[evenly_spaced(len(vectors), min(len(vectors), 200))].astype(float)
@@ -194,7 +198,7 @@ class ModeSampler(Sampler):
 
         Reflections come first, and Hamiltonian moves join them if that is not enough.
         """
-        if have < 2 * self._learned_at:
+        if have < 2 * self._learned_at or self.target.form.waves:
             return
         needed = have * _NEEDED_ESS / smallest_ess(features(self.target, self.points()))
         if needed < max(_QUICK, 2 * have):

@@ -10,7 +10,7 @@ from lsirm_pymc.core.geometry import mean_distance
 from lsirm_pymc.inference.approximate.langevin import LangevinChain
 from lsirm_pymc.inference.mcmc.coordinates import Coordinates, Limit
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
-from lsirm_pymc.inference.modes.orientation import aligned_to_mean
+from lsirm_pymc.inference.modes.orientation import align_points
 from lsirm_pymc.inference.modes.regions import features
 
 _DRAWS = 60
@@ -54,13 +54,14 @@ class Explorer:
         target = self.target
         posterior = self.posterior
         y = np.array([self.coordinates.to_sampler(x) for x in draws])
-        target.view(y, "w")[:] = aligned_to_mean(target.view(y, "w"))
+        align_points(target, y)
         log_volume = np.log(np.diff(y[:, : target.n_shared], axis=0).std(axis=0) + 1e-12).sum()
         middle = y.mean(axis=0)
         position = self.coordinates.to_target(middle)
         side = posterior.side(position)
         likelihood = posterior.likelihood
-        nodes = likelihood.proposals(side, 2 * _NODES, rng).nodes(4 * _NODES, rng)
+        count = 4 * _NODES * likelihood.effort(side)
+        nodes = likelihood.proposals(side, 2 * _NODES, rng).nodes(count, rng)
         height = likelihood.by_person(side, nodes).sum() + posterior.log_prior(position[None])[0]
         height += self.coordinates.log_jacobian(middle) + log_volume
         return float(np.nan_to_num(height, nan=-np.inf))
@@ -68,11 +69,10 @@ class Explorer:
     def with_persons_redrawn(self, position: Array, rng: np.random.Generator) -> Array:
         """Draw the persons afresh given the items, which frees any that are stuck in a place."""
         posterior = self.posterior
-        point = position[: self.target.n_shared]
-        side = posterior.side(point)
+        side = posterior.side(position[: self.target.n_shared])
         likelihood = posterior.likelihood
         nodes = likelihood.proposals(side, _NODES, rng).nodes(_NODES, rng)
-        return posterior.joined(point, likelihood.draw(side, nodes, rng))
+        return posterior.joined(position, likelihood.draw(side, nodes, rng))
 
     def run(self, start: Array, tune: int, length: int, rng: np.random.Generator) -> Array:
         """Give `length` draws of a Langevin chain."""

@@ -3,13 +3,13 @@
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array, Draws
-from lsirm_pymc.core.trait_shape import shaped
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.fused.persons import PersonLikelihood
-from lsirm_pymc.kernel.predictor import STEP
+from lsirm_pymc.kernel.marginal.placing import Placing
 
 _WARM_UP = 40
 _LEAPS = 5
+_MOST_GLIDES = 3  # for each draw; waves make a respondent's coordinates correlate
 
 
 def _squares(x: Array) -> Array:
@@ -17,47 +17,61 @@ def _squares(x: Array) -> Array:
 
 
 class _Chains:
-    """One chain for each person, on x: their theta and z, standardised by the prior.
+    """One chain for each respondent, on the x of `Placing` and then any ``repeat_raw``.
 
-    Besides the items' inputs, a draw has the ``mean`` and the Cholesky ``root`` of the traits.
+    Besides the items' inputs, a draw has the persons' prior.
     """
 
-    def __init__(self, design: Design, rng: np.random.Generator) -> None:
-        self._structure = design.structure
+    def __init__(
+        self, design: Design, n_waves: int, has_repeats: bool, rng: np.random.Generator
+    ) -> None:
+        self._structure = structure = design.structure
         self._likelihood = PersonLikelihood(design)
         self._rng = rng
-        self._n_traits = design.structure.n_traits
-        n_persons = len(design.data.persons)
-        self.x = np.zeros((n_persons, self._n_traits + design.structure.ndim))
+        self._respondent, self._wave = structure.occasions(len(design.data.persons))
+        self._size = n_waves * (structure.n_traits + structure.ndim)
+        n_respondents = self._respondent.max() + 1
+        self.x: Array = np.zeros((n_respondents, self._size + has_repeats * len(design.fitted)))
         # The curvature is the mean squared gradient; it starts from a bound that is safely high.
-        n_answers = np.bincount(design.person, minlength=n_persons)
+        n_answers = np.bincount(self._respondent[design.person], minlength=n_respondents)
         self._curvature = 1 + n_answers[:, None] * np.ones(self.x.shape)
 
-    def _shaped(self, x: Array) -> Array:
-        return shaped(x, self._draw["trait_shape"]) if "trait_shape" in self._draw else x
+    def _in_rows(self, x: Array) -> Array:
+        if self._structure.wave is None:
+            return x[..., None]
+        return self._placing.in_rows(x[:, : self._size, None], self._respondent, self._wave)
 
     def inputs(self, x: Array) -> dict[str, Array]:
-        """Give the theta and z that x stands for, under the present draw."""
-        theta = self._draw["mean"] + self._shaped(x[:, : self._n_traits]) @ self._draw["root"].T
+        """Give the theta, z and any lasting effects that x stands for, under the present draw."""
+        values = self._placing.values(self._in_rows(x))[..., 0]
+        theta, z = np.hsplit(values, [self._structure.n_traits])
         inputs = {"theta": theta[:, 0] if self._structure.loadings is None else theta}
         if self._structure.ndim:
-            inputs["z"] = x[:, self._n_traits :].copy()
+            inputs["z"] = z
+        if x.shape[1] > self._size:
+            inputs["repeat_raw"] = x[:, self._size :].copy()
         return inputs
 
     def _density(self, x: Array) -> tuple[Array, Array]:
-        value, gradient = self._likelihood({**self._draw, **self.inputs(x)})
-        gradient[:, : self._n_traits] = gradient[:, : self._n_traits] @ self._draw["root"]
-        if "trait_shape" in self._draw:
-            rise = self._shaped(x[:, 0] + STEP) - self._shaped(x[:, 0] - STEP)
-            gradient[:, 0] *= rise / (2 * STEP)
+        value, gradient, of_repeats = self._likelihood({**self._draw, **self.inputs(x)})
+        gradient = self._placing.chain_rule(self._in_rows(x)[..., 0], gradient)
+        if self._structure.wave is not None:
+            value = np.bincount(self._respondent, value)
+            by_wave = np.zeros((len(x), self._placing.n_waves, gradient.shape[1]))
+            by_wave[self._respondent, self._wave] = gradient
+            of_waves = by_wave.reshape(len(x), -1) @ self._placing.over_waves
+            gradient = np.hstack([of_waves, of_repeats.reshape(len(x), x.shape[1] - self._size)])
         return value - 0.5 * _squares(x), gradient - x
 
     def take_draw(self, draw: Draws, theta: Array | None) -> None:
         """Go on to another draw of the items. The answers pin `theta`, so that stays put."""
         self._draw = draw
-        if theta is not None and "trait_shape" not in draw:
-            about_mean = theta.reshape(-1, self._n_traits) - draw["mean"]
-            self.x[:, : self._n_traits] = np.linalg.solve(draw["root"], about_mean.T).T
+        self._placing = placing = Placing.of(self._structure, draw, len(self._respondent))
+        if theta is not None and placing.shape is None and placing.n_waves == 1:
+            traits = slice(self._structure.n_traits)
+            about_mean = theta.reshape(len(theta), -1) - placing.mean[:, traits]
+            standard = about_mean / placing.sd[:, traits]
+            self.x[:, traits] = np.linalg.solve(placing.root[traits, traits], standard.T).T
         self._value, self._gradient = self._density(self.x)
 
     def _accept_some(
@@ -95,8 +109,9 @@ class _Chains:
 
 def sample_persons(design: Design, draws: Draws, rng: np.random.Generator) -> dict[str, Array]:
     """Draw theta and z once for each of the `draws`."""
-    chains = _Chains(design, rng)
     first = {name: values[0] for name, values in draws.items()}
+    n_waves = Placing.of(design.structure, first, len(design.data.persons)).n_waves
+    chains = _Chains(design, n_waves, "repeat_sd" in draws, rng)
     for _ in range(_WARM_UP):
         chains.take_draw(first, theta=None)
         chains.jump()
@@ -104,10 +119,11 @@ def sample_persons(design: Design, draws: Draws, rng: np.random.Generator) -> di
         chains.tune()
 
     kept: list[dict[str, Array]] = []
-    for number in range(len(draws["root"])):
+    for number in range(len(draws["beta"])):
         draw = {name: values[number] for name, values in draws.items()}
         chains.take_draw(draw, kept[-1]["theta"] if kept else None)
         chains.jump()
-        chains.glide()
+        for _ in range(min(n_waves, _MOST_GLIDES)):
+            chains.glide()
         kept.append(chains.inputs(chains.x))
     return {name: np.array([inputs[name] for inputs in kept]) for name in kept[0]}

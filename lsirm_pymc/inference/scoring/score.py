@@ -40,29 +40,42 @@ class _Calibration:
         self.scale = AbilityScale.of(fit, fit.predictor(most))
         self.count = len(self.scale.item_penalties)
         prior = fit.trait_prior(most, "score")
-        sd = np.reshape(prior.get("sigma_theta", np.ones(self.count)), (self.count, -1, 1))
-        correlation = prior.get("trait_correlation", np.eye(fit.design.structure.n_traits))
         of_items = [name for name in fit.description.inputs if name not in OF_PERSONS]
-        self._draws = fit.joint(most, of_items) | {"root": sd * np.linalg.cholesky(correlation)}
-        if "trait_shape" in prior:
-            self._draws["trait_shape"] = prior["trait_shape"]
-
-        self._common_mean = np.zeros((self.count, 1, 1))
-        if fit.form.formula is None and "theta_mean" in prior:
-            if np.ptp(prior["theta_mean"], axis=1).any():
+        self._draws = fit.joint(most, of_items) | prior
+        if "theta_mean" in prior:
+            if fit.form.formula is None and np.ptp(prior["theta_mean"], axis=1).any():
                 raise ValueError(
                     "This model gives each person a prior mean of their own, which is not known "
                     "for new persons. Fit them with the others, or state the means with formula=."
                 )
-            self._common_mean = prior["theta_mean"][:, :1, None]
+            # A formula's effects take the place of this common mean.
+            self._draws["theta_mean"] = prior["theta_mean"][:, :1]
 
     def for_persons(self, terms: Terms) -> dict[str, Array]:
-        """Add what the covariates say of these persons."""
+        """Add what the covariates and groups say of these persons."""
         effects = effects_on_persons(terms, lambda name: self._fit.joint(self._most, [name])[name])
-        mean = self._common_mean
-        if "theta_mean" in effects:
-            mean = effects.pop("theta_mean")[..., None]
-        return self._draws | effects | {"mean": mean * terms.abilities}
+        population = terms.population
+        if population.group is not None and population.group.max() == len(population.groups):
+            return _with_unknown_group(self._draws, population.shares) | effects
+        return self._draws | effects
+
+
+def _with_unknown_group(draws: Draws, shares: Array) -> dict[str, Array]:
+    """Add a last group that is like all the others together."""
+
+    def average(by_group: Array) -> Array:
+        return np.average(by_group, axis=1, weights=shares, keepdims=True)
+
+    mean = average(draws["population_mean"])
+    variance = average(draws["population_sd"] ** 2 + (draws["population_mean"] - mean) ** 2)
+    of_persons = {"population_mean": mean, "population_sd": np.sqrt(variance)}
+    if "population_position" in draws:
+        of_persons["population_position"] = average(draws["population_position"])
+    found = {name: np.concatenate([draws[name], x], axis=1) for name, x in of_persons.items()}
+    for name, alike in {"alpha_ratio": 1.0, "beta_shift": 0.0, "w_shift": 0.0}.items():
+        if name in draws:
+            found[name] = np.insert(draws[name], len(shares), alike, axis=2)
+    return {**draws, **found}
 
 
 def _score_chunk(
@@ -119,7 +132,8 @@ def score(
     ----------
     idata : DataTree
     new_data : Responses, DataFrame or path
-        Items are matched by name; any may be missing.
+        Items are matched by name; any may be missing. For a fit with groups or waves, give those
+        columns too. Among pooled groups, a person from an unknown one is taken to be like all.
     draws : int
         At most this many of the fit's draws are used.
     ci_prob, mode
@@ -159,22 +173,26 @@ def score(
     for item, family in enumerate(fit.design.families):
         family.check(new.items[item], np.unique(new.value[new.cells_of(item)]))
     scaling = fit.design.centre, fit.design.unit
-    starts = range(0, len(new.persons), CHUNK)
+    # A respondent's rows stay together.
+    chunk_of_row = new.respondents[0] // (CHUNK // max(len(new.waves), 1))
+    chunks = [np.flatnonzero(chunk_of_row == k) for k in range(chunk_of_row.max() + 1)]
 
     def tasks() -> Iterator[Task]:
-        for first, seed in zip(starts, seeds(random_seed, len(starts)), strict=True):
-            some = new.of_persons(np.arange(first, min(first + CHUNK, len(new.persons))))
+        for rows, seed in zip(chunks, seeds(random_seed, len(chunks)), strict=True):
+            some = new.of_persons(rows)
             terms = Terms(fit.data, form, some)
             structure = terms.structure(form.ndim, form.inner)
-            answers = replace(some, person_info=some.person_info[[]])
+            answers = replace(some, person_info=some.person_info[[]], wave_columns=None)
             design = Design(answers, fit.design.families, structure, scaling)
             given = [side.for_persons(terms) for side in sides]
             yield design, given, seed, sides[0].scale, ci_prob
 
     blocks = in_order(
-        _score_chunk, tasks(), len(starts), "Scoring", progressbar, cores=cores, scheduler=scheduler
+        _score_chunk, tasks(), len(chunks), "Scoring", progressbar, cores=cores, scheduler=scheduler
     )
-    ess = np.concatenate([block.pop("ess") for block in blocks])
-    table = with_answers(blocks, new, fit, fitted_abilities(fit))
+    order = np.argsort(np.concatenate(chunks))
+    columns = {name: np.concatenate([block[name] for block in blocks])[order] for name in blocks[0]}
+    ess = columns.pop("ess")
+    table = with_answers([columns], new, fit, fitted_abilities(fit))
     table.attrs["diagnostics"] = _diagnostics(ess[~np.isnan(ess)], sides[0].count, fit)
     return table

@@ -17,9 +17,11 @@ from lsirm_pymc.families.base import Part
 from lsirm_pymc.internals.numba_ops import compile_with
 from lsirm_pymc.kernel.cells import cell_key, source_version
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.fused.shifts import Shifts, is_shifted
 from lsirm_pymc.kernel.fused.sweep import Variant, kernel
 from lsirm_pymc.kernel.fused.tiles import lay_out
 from lsirm_pymc.kernel.plain import blocks_of_part
+from lsirm_pymc.kernel.versions import versions_of
 
 # The Op's first inputs, with their numbers of axes. The tiles follow them.
 PARAMETERS = {"gamma": 0, "beta": 1, "u": 2, "v": 2, "z": 2, "w": 2, "auxiliary": 1, "shift": 1}
@@ -78,7 +80,7 @@ def variant_for(design: Design, part: Part, inputs: Inputs, by_person: bool) -> 
         cell_key(part.family),
         structure.n_features,
         structure.n_distance_axes,
-        shifted="extra" in inputs or "answer_effects" in inputs,
+        shifted=is_shifted(inputs),
         by_person=by_person,
     )
 
@@ -101,20 +103,21 @@ def fused_log_likelihood(design: Design, inputs: Inputs, y: Array, dtype: str) -
     the plain graph.
     """
     n_items = len(design.data.items)
-    structure = design.structure.converted(pytensor.shared)
-    regrouped = structure.kernel_inputs(GRAPH, inputs)
-    by_cell = structure.by_cell(GRAPH, inputs)
+    versions = versions_of(design).converted(pytensor.shared)
+    structure = versions.design.structure.converted(pytensor.shared)
+    regrouped = structure.kernel_inputs(GRAPH, versions.inputs(inputs))
+    by_cell = design.structure.converted(pytensor.shared).by_cell(GRAPH, inputs)
     answers = [np.count_nonzero(~np.isnan(y[design.cells_of(i)])) for i in range(n_items)]
     total = pytensor.shared(np.array(-np.log(design.unit) @ answers))
-    for part in design.parts:
+    for part, of_versions in zip(design.parts, versions.design.parts, strict=True):
         if part.family.kernel is None:
             total += _on_the_plain_graph(design, part, inputs, y)
             continue
-        tiles = lay_out(design, part, y, dtype)
-        shift = np.empty(0)
-        if by_cell is not None:
-            shift = by_cell.ravel()[pytensor.shared(tiles.cells(n_items))]
-        auxiliary = part.with_shared_indices().auxiliary(GRAPH, inputs)
+        tiles = lay_out(versions.design, of_versions, versions.answers(y), dtype)
+        shift: Tensor = np.empty(0)
+        if is_shifted(inputs):
+            shift = Shifts.of(design, tiles).converted(pytensor.shared).values(by_cell, inputs)
+        auxiliary = versions.auxiliary(GRAPH, part.with_shared_indices(), inputs)
         data = [pytensor.shared(array, borrow=True) for array in tiles]
         op = FusedLikelihood(variant_for(design, part, inputs, by_person=False))
         totals, *_ = cast(list[TensorVariable], op(*regrouped, auxiliary, shift, *data))

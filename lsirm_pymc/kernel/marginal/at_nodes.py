@@ -35,12 +35,12 @@ from lsirm_pymc.kernel.cells import CELLS, source_version
 _LOG_2 = math.log(2)
 
 
-def _cell(key, y, eta, auxiliary, first, last, gradient):  # type: ignore[no-untyped-def]
+def call_cell(key, y, eta, auxiliary, first, last, gradient):  # type: ignore[no-untyped-def]
     """Call the `cell` under this key. Numba can cache code that holds only keys."""
-    raise TypeError("_cell works only in compiled code")
+    raise TypeError("call_cell works only in compiled code")
 
 
-@overload(_cell, prefer_literal=True, jit_options={"forceinline": True})
+@overload(call_cell, prefer_literal=True, jit_options={"forceinline": True})
 def _cell_under_key(key, y, eta, auxiliary, first, last, gradient):  # type: ignore[no-untyped-def]
     cell = CELLS[key.literal_value].cell
     return lambda key, y, eta, auxiliary, first, last, gradient: cell(
@@ -130,7 +130,7 @@ def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callab
                     last = cells.auxiliary_start[i + np.uint64(1)]
 
                     if not gradient:
-                        term, factor, _ = _cell(key, y, eta, given.auxiliary, first, last, None)
+                        term, factor, _ = call_cell(key, y, eta, given.auxiliary, first, last, None)
                         total += term
                         product *= factor
                         if c % np.uint64(8) == 0:
@@ -138,7 +138,7 @@ def sweep(key: str, size: int, linear: int, ndim: int, gradient: bool) -> Callab
                             product = significand(product)
                         continue
 
-                    of_eta = _cell(key, y, eta, given.auxiliary, first, last, scratch)[2]
+                    of_eta = call_cell(key, y, eta, given.auxiliary, first, last, scratch)[2]
                     slope = weight * of_eta
                     if residuals is not None:
                         place = (j * n_items + np.int64(i)) * blocks + block

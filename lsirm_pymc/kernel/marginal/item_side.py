@@ -1,18 +1,25 @@
 """The predictor as a function of a person's latent vector x, for one draw of the items."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.arrays import Functions, Tensor
 from lsirm_pymc.core.trait_shape import N_RAMPS
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.marginal.placing import POPULATION_PRIOR, Placing
 from lsirm_pymc.kernel.structure import Structure
+from lsirm_pymc.kernel.versions import versions_of
 
 TRAIT_PRIOR = ("theta_mean", "sigma_theta", "trait_correlation", "trait_shape")
-INTEGRATED = ("theta", "z")
+INTEGRATED = ("theta", "z", "repeat_raw")
+
+
+def prior_names(structure: Structure) -> tuple[str, ...]:
+    """Name the variables that may make up the persons' prior in a factory's model."""
+    return TRAIT_PRIOR + POPULATION_PRIOR if structure.has_population else TRAIT_PRIOR
 
 
 class ItemSide(NamedTuple):
@@ -22,6 +29,9 @@ class ItemSide(NamedTuple):
     covariates add, and has no columns without them. `auxiliary` has the parameters of each family
     in the design. If the trait is `shaped`, the functions of its basis take the place of x's first
     coordinate. Made with `GRAPH`, it holds graphs.
+
+    With groups or waves, the slopes and distances take the traits and position that `placing` makes
+    of x. Such a side is for NumPy alone, and has no gradient.
     """
 
     beta: Array
@@ -32,6 +42,8 @@ class ItemSide(NamedTuple):
     v: Array
     auxiliary: tuple[Array, ...]
     shaped: bool = False
+    placing: Placing | None = None
+    repeat_sd: float = 0.0
 
     @property
     def arrays(self) -> tuple[Array, ...]:
@@ -40,13 +52,14 @@ class ItemSide(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The length of x."""
+        """The length of x at one wave."""
         return self.slopes.shape[1] + self.w.shape[1] - self.shaped * (N_RAMPS - 1)
 
     def with_arrays(self, arrays: Sequence[Array]) -> "ItemSide":
         """Put others in the place of the `arrays`."""
         beta, slopes, gamma, w, u, v, *auxiliary = arrays
-        return ItemSide(beta, slopes, gamma, w, u, v, tuple(auxiliary), self.shaped)
+        rest = self.shaped, self.placing, self.repeat_sd
+        return ItemSide(beta, slopes, gamma, w, u, v, tuple(auxiliary), *rest)
 
     def flat(self) -> Array:
         """Lay the arrays end to end, keeping any axes that they have in front."""
@@ -82,29 +95,38 @@ def trait_prior(
 
 def item_side(xp: Functions, design: Design, inputs: Mapping[str, Tensor]) -> ItemSide:
     """Write the predictor in terms of x, given one draw of all but the `INTEGRATED`."""
-    structure = design.structure
-    n_items = len(design.unit)
-    mean, root = trait_prior(xp, design, inputs)
+    versions = versions_of(design)
+    structure = versions.design.structure
+    of_items = versions.inputs(inputs)
+    n_versions = len(versions.design.unit)
+    placing = None
+    prior = inputs
+    if structure.has_population:
+        placing = Placing.of(structure, cast(Draws, inputs), len(design.data.persons))
+        prior = {}
+
+    mean, root = trait_prior(xp, design, prior)
     theta = mean[:, 0] if structure.loadings is None else mean
-    u, v = structure.features(xp, {**inputs, "theta": theta})
+    u, v = structure.features(xp, {**of_items, "theta": theta})
     slopes = v[:, : structure.n_traits] @ root
-    if "trait_shape" in inputs:
-        slopes = slopes * inputs["trait_shape"]
+    if "trait_shape" in prior:
+        slopes = slopes * prior["trait_shape"]
 
-    if (by_cell := structure.by_cell(xp, inputs)) is not None:
+    if (by_cell := design.structure.by_cell(xp, inputs)) is not None:
         u = xp.concatenate([u, by_cell], axis=1)
-        v = xp.concatenate([v, np.eye(n_items)], axis=1)
-    elif inputs.keys().isdisjoint({"theta_mean", "item_effects", "person_effects"}):
+        own_item = np.eye(len(design.unit))[versions.items_of(np.arange(n_versions))]
+        v = xp.concatenate([v, own_item], axis=1)
+    elif "theta_mean" not in prior and inputs.keys().isdisjoint({"item_effects", "person_effects"}):
         u = np.zeros((0, 0))
-        v = np.zeros((n_items, 0))
+        v = np.zeros((n_versions, 0))
 
-    auxiliary = tuple(part.auxiliary(xp, inputs) for part in design.parts)
+    auxiliary = tuple(versions.auxiliary(xp, part, inputs) for part in design.parts)
     gamma: Tensor = np.zeros(())
-    w: Tensor = np.zeros((n_items, 0))
+    w: Tensor = np.zeros((n_versions, 0))
     if structure.n_distance_axes:
         gamma = inputs["gamma"]
-        w = inputs["w"]
+        w = of_items["w"]
     elif structure.ndim:
-        slopes = xp.concatenate([slopes, inputs["gamma"] * inputs["w"]], axis=1)
-    parts = inputs["beta"], slopes, gamma, w, u, v, auxiliary
-    return ItemSide._make([*parts, "trait_shape" in inputs])
+        slopes = xp.concatenate([slopes, inputs["gamma"] * of_items["w"]], axis=1)
+    parts = of_items["beta"], slopes, gamma, w, u, v, auxiliary
+    return ItemSide._make([*parts, "trait_shape" in prior, placing, inputs.get("repeat_sd", 0.0)])

@@ -21,6 +21,7 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.answers import Answers, Batch
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
 from lsirm_pymc.kernel.marginal.nodes import Nodes, Proposals, weighted_moments
+from lsirm_pymc.kernel.versions import versions_of
 
 _MOST_PASSES = 40
 _SETTLED = 0.1  # the rise in the mean log of the effective nodes at which proposals are final
@@ -45,11 +46,12 @@ class MarginalLikelihood:
     """The marginal likelihood of some persons' answers, family by family.
 
     Each person's u is their row of `covariates` times the item side's u. Each method takes the
-    `nodes` that the persons' `Proposals` place.
+    `nodes` that the persons' `Proposals` place. `rows` are their positions in the data.
     """
 
     answers: list[Answers]
     covariates: sparse.csr_array
+    rows: Array
 
     @classmethod
     def of_design(cls, design: Design, y: Array, persons: Array | None = None) -> Self:
@@ -58,9 +60,12 @@ class MarginalLikelihood:
         if persons is None:
             persons = np.arange(n_persons)
         own_row = (np.ones(len(persons)), persons, np.arange(len(persons) + 1))
+        versions = versions_of(design)
+        y = versions.answers(y)
         return cls(
-            [Answers.gathered(design, part, y, persons) for part in design.parts],
+            [Answers.gathered(versions.design, part, y, persons) for part in versions.design.parts],
             sparse.csr_array(own_row, (len(persons), n_persons)),
+            persons,
         )
 
     @property
@@ -70,22 +75,40 @@ class MarginalLikelihood:
 
     def of(self, some: Array) -> "MarginalLikelihood":
         """Keep some of these persons."""
-        return MarginalLikelihood([x.of(some) for x in self.answers], self.covariates[some])
+        answers = [x.of(some) for x in self.answers]
+        return MarginalLikelihood(answers, self.covariates[some], self.rows[some])
+
+    def effort(self, side: ItemSide) -> int:
+        """Tell how many times the usual number of nodes a person takes."""
+        return 1
+
+    def batches(self, side: ItemSide, rows: slice) -> list[Batch]:
+        """Gather what the kernels need for a few rows."""
+        shift = self.covariates[rows] @ side.u @ side.v.T if side.u.size else None
+        return [
+            answers.batch(rows, side, auxiliary, shift)
+            for answers, auxiliary in zip(self.answers, side.auxiliary, strict=True)
+        ]
+
+    def add_log_likelihood(
+        self, side: ItemSide, nodes: Nodes, total: Array
+    ) -> tuple[Array, list[Batch]]:
+        """Add that to `total`, and give the nodes as the side takes them, with the batches."""
+        x = nodes.x
+        if side.placing is not None:
+            x = side.placing.values(x, self.rows[nodes.persons])
+        elif side.shaped:
+            x = np.concatenate([*basis(x[:, :1]), x[:, 1:]], axis=1)
+        batches = self.batches(side, nodes.persons)
+        for batch in batches:
+            batch.add_log_likelihood(x, total)
+        return x, batches
 
     def weighed(self, side: ItemSide, nodes: Iterable[Nodes]) -> Iterator[Weighed]:
         """Weigh the nodes, a few persons at a time."""
         for some in nodes:
-            shift = self.covariates[some.persons] @ side.u @ side.v.T if side.u.size else None
-            batches = [
-                answers.batch(some.persons, side, auxiliary, shift)
-                for answers, auxiliary in zip(self.answers, side.auxiliary, strict=True)
-            ]
-            x = some.x
-            if side.shaped:
-                x = np.concatenate([*basis(x[:, :1]), x[:, 1:]], axis=1)
             weights = some.exponent.copy()
-            for batch in batches:
-                batch.add_log_likelihood(x, weights)
+            x, batches = self.add_log_likelihood(side, some, weights)
             peak = weights.max(axis=1)
             # The floor keeps the weights clear of subnormal numbers, which are slow.
             weights = np.exp(np.maximum(weights - peak[:, None], -50)) * some.volume

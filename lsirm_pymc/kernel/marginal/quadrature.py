@@ -15,6 +15,7 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
 from lsirm_pymc.kernel.marginal.nodes import FEWEST_NODES, Nodes, Proposals
+from lsirm_pymc.kernel.marginal.waves import WaveLikelihood
 
 type Placed = list[Iterable[Nodes]]  # the nodes of each tier
 
@@ -33,9 +34,42 @@ def evenly_spaced(length: int, count: int) -> Array:
 
 
 class _Tier(NamedTuple):
+    members: Array
     likelihood: MarginalLikelihood
     proposals: Proposals
     multiple: int
+
+
+def _ordinary_and_torn(
+    likelihood: MarginalLikelihood, sides: Sequence[ItemSide], rng: np.random.Generator
+) -> list[_Tier]:
+    prior = Proposals.prior(likelihood.n_persons, sides[0].size)
+    scans = [likelihood.improve(x, prior, _SCANNING_NODES, rng, _FLATTENING) for x in sides[::2]]
+    wide = Proposals.pooled([proposals for proposals, _ in scans])
+    usual = likelihood.proposals(sides[0], _FEW_NODES, rng)
+    first = Proposals.pooled([usual, usual, usual, wide])
+    found = [likelihood.improve(side, first, 2 * _FEW_NODES, rng) for side in sides]
+    narrow = Proposals.pooled([proposals for proposals, _ in found])
+
+    # Torn persons are fitted badly by one normal, and their likelihood hangs on the items.
+    efficiency = np.log([effective for _, effective in found]).mean(axis=0)
+    nodes = list(narrow.nodes(_FEW_NODES // 4, rng))
+    influence = np.var([likelihood.by_person(side, nodes) for side in sides], axis=0)
+    order = np.argsort(efficiency - np.log(influence + 1e-6))
+    torn, ordinary = map(np.sort, np.split(order, [1 + int(_TORN_SHARE * len(order))]))
+    return [
+        _Tier(ordinary, likelihood.of(ordinary), narrow.of(ordinary), 1),
+        _Tier(torn, likelihood.of(torn), Proposals.pooled([wide, narrow]).of(torn), _TORN_NODES),
+    ]
+
+
+def _all_alike(
+    likelihood: MarginalLikelihood, sides: Sequence[ItemSide], rng: np.random.Generator
+) -> list[_Tier]:
+    """Make one tier, for respondents, whose many coordinates a wide proposal would never find."""
+    proposals = Proposals.pooled([likelihood.proposals(side, _FEW_NODES, rng) for side in sides])
+    everyone = np.arange(likelihood.n_persons)
+    return [_Tier(everyone, likelihood, proposals, likelihood.effort(sides[0]))]
 
 
 class Quadrature:
@@ -47,28 +81,9 @@ class Quadrature:
     def __init__(
         self, likelihood: MarginalLikelihood, sides: Sequence[ItemSide], rng: np.random.Generator
     ) -> None:
-        prior = Proposals.prior(likelihood.n_persons, sides[0].size)
-        scans = [
-            likelihood.improve(x, prior, _SCANNING_NODES, rng, _FLATTENING) for x in sides[::2]
-        ]
-        wide = Proposals.pooled([proposals for proposals, _ in scans])
-        usual = likelihood.proposals(sides[0], _FEW_NODES, rng)
-        first = Proposals.pooled([usual, usual, usual, wide])
-        found = [likelihood.improve(side, first, 2 * _FEW_NODES, rng) for side in sides]
-        narrow = Proposals.pooled([proposals for proposals, _ in found])
-
-        # Torn persons are fitted badly by one normal, and their likelihood hangs on the items.
-        efficiency = np.log([effective for _, effective in found]).mean(axis=0)
-        nodes = list(narrow.nodes(_FEW_NODES // 4, rng))
-        influence = np.var([likelihood.by_person(side, nodes) for side in sides], axis=0)
-        order = np.argsort(efficiency - np.log(influence + 1e-6))
-        torn, ordinary = map(np.sort, np.split(order, [1 + int(_TORN_SHARE * len(order))]))
-        self._tiers = [
-            _Tier(likelihood.of(ordinary), narrow.of(ordinary), 1),
-            _Tier(likelihood.of(torn), Proposals.pooled([wide, narrow]).of(torn), _TORN_NODES),
-        ]
-        self._members = ordinary, torn
-        self._order = np.argsort(np.concatenate(self._members))
+        tiers_of = _all_alike if isinstance(likelihood, WaveLikelihood) else _ordinary_and_torn
+        self._tiers = tiers_of(likelihood, sides, rng)
+        self._order = np.argsort(np.concatenate([tier.members for tier in self._tiers]))
 
     def nodes(self, count: int, rng: np.random.Generator) -> Placed:
         """Place nodes at random, for one use."""
@@ -77,8 +92,8 @@ class Quadrature:
     def nodes_through(self, x: Array, count: int) -> Placed:
         """Place nodes, for many uses, such that each person's first lies at their `x`."""
         return [
-            list(tier.proposals.nodes_through(x[members], count * tier.multiple))
-            for tier, members in zip(self._tiers, self._members, strict=True)
+            list(tier.proposals.nodes_through(x[tier.members], count * tier.multiple))
+            for tier in self._tiers
         ]
 
     def _with(self, placed: Placed) -> Iterable[tuple[MarginalLikelihood, Iterable[Nodes]]]:

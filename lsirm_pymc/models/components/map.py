@@ -7,6 +7,7 @@ from pytensor.tensor import TensorVariable
 from lsirm_pymc.core.declarations import declare, declare_prior
 from lsirm_pymc.core.scales import normal_text
 from lsirm_pymc.models.components.base import Building, Component, ItemTruth
+from lsirm_pymc.models.components.population import add_moved_positions
 
 
 class Map(Component):
@@ -16,6 +17,7 @@ class Map(Component):
 
     def add(self, building: Building) -> dict[str, TensorVariable]:
         gamma = self.add_gamma(building)
+        building.inputs["gamma"] = gamma
         z, w = self.add_positions(building)
         return {"gamma": gamma, "z": z, "w": w}
 
@@ -39,7 +41,10 @@ class Map(Component):
     def add_positions(self, building: Building) -> tuple[TensorVariable, TensorVariable]:
         """Add z and w."""
         declare_prior("standard normal positions")
-        z = declare(pm.Normal("z", dims=("person", "axis")), "latent")
+        if building.form.moves_positions:
+            z = add_moved_positions(building, building.inputs["gamma"])
+        else:
+            z = declare(pm.Normal("z", dims=("person", "axis")), "latent")
         w = declare(pm.Normal("w", dims=("item", "axis")), "latent")
         return z, w
 

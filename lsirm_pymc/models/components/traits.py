@@ -12,13 +12,14 @@ from lsirm_pymc.core.trait_shape import N_RAMPS, shape_from, shaped
 from lsirm_pymc.models.components.base import Building, Component, ItemTruth
 from lsirm_pymc.models.components.correlations import correlation_root
 from lsirm_pymc.models.components.effects import varying_effects_text
+from lsirm_pymc.models.components.population import add_standard_traits, add_trait_moments
 from lsirm_pymc.models.formula.terms import Terms
 
 _STEEPNESS_SD = 1.0
 
 
 class Traits(Component):
-    """One normal trait, or several, about the mean that a formula gives each person."""
+    """One normal trait, or several, about the mean of a person's group, wave and covariates."""
 
     provides = ("theta",)
 
@@ -42,25 +43,30 @@ class Traits(Component):
             raise ValueError('trait_shape="estimated" is for a single trait. Leave it out.')
         if building.terms.traits:
             return {"theta": self._several(building, mean, unit_sd)}
-        sd = 1.0 if unit_sd else add_sd("sigma_theta", priors.sigma_theta)
-        if estimated:
-            return {"theta": pm.Deterministic("theta", mean + sd * self._shaped(), dims="person")}
+        sd: TensorVariable | float = 1.0 if unit_sd else add_sd("sigma_theta", priors.sigma_theta)
+        if estimated or form.has_classes:
+            standard = add_standard_traits(building, ())
+            if estimated:
+                standard = shaped(standard, self._shape())
+            if form.has_classes:
+                of_class, sd = add_trait_moments(building, sd, ())
+                mean = mean + of_class
+            return {"theta": pm.Deterministic("theta", mean + sd * standard, dims="person")}
         return {
             "theta": declare(
                 pm.Normal("theta", mean, sd, dims="person"), "latent", sd="sigma_theta"
             )
         }
 
-    def _shaped(self) -> TensorVariable:
-        """Add a trait with mean 0 and SD 1, whose shape is learned."""
+    def _shape(self) -> TensorVariable:
+        """Add the shape of a trait with mean 0 and SD 1."""
         declare_prior(
             f"theta then bent by a rising curve of {N_RAMPS} ramps, each with a log steepness ~ "
             f"{normal_text((0, _STEEPNESS_SD))}"
         )
         pm.modelcontext(None).add_coord("ramp", range(1, N_RAMPS + 1))
         steepness = declare(pm.LogNormal("steepness", 0, _STEEPNESS_SD, dims="ramp"), "latent")
-        shape = declare(pm.Deterministic("trait_shape", shape_from(steepness), dims="ramp"), "unit")
-        return shaped(declare(pm.Normal("theta_raw", dims="person"), "latent"), shape)
+        return declare(pm.Deterministic("trait_shape", shape_from(steepness), dims="ramp"), "unit")
 
     def _several(
         self, building: Building, mean: TensorVariable | float, unit_sd: bool
@@ -69,16 +75,32 @@ class Traits(Component):
         priors = building.priors
         names = [trait.name for trait in terms.traits]
         pm.modelcontext(None).add_coord("trait", names)
-        theta = declare(pm.Normal("theta_raw", dims=("person", "trait")), "latent")
+        theta = add_standard_traits(building, ("trait",))
         if terms.correlated_traits:
             theta = theta @ correlation_root("trait", names, priors.correlation).T
 
+        sds = None
         if not (terms.abilities.all() or building.form.own_slopes):
-            theta = theta * self._general_and_slope_sds(terms, unit_sd, priors)
+            sds = self._general_and_slope_sds(terms, unit_sd, priors)
         elif not unit_sd:
-            theta = theta * add_sd("sigma_theta", priors.sigma_theta, "trait")
+            sds = add_sd("sigma_theta", priors.sigma_theta, "trait")
+        if building.form.has_classes:
+            theta = self._by_class(building, theta, pt.ones(len(names)) if sds is None else sds)
+        elif sds is not None:
+            theta = theta * sds
         theta = theta + pt.atleast_1d(pt.as_tensor(mean))[:, None] * terms.abilities
         return pm.Deterministic("theta", theta, dims=("person", "trait"))
+
+    def _by_class(
+        self, building: Building, standard: TensorVariable, sds: TensorVariable
+    ) -> TensorVariable:
+        """Give each ability its mean and SD by group and wave. Testlets and slopes keep theirs."""
+        abilities = building.terms.abilities
+        if abilities.all():
+            means, spreads = add_trait_moments(building, sds, ("trait",))
+            return means + spreads * standard
+        mean, spread = add_trait_moments(building, sds[0], ())
+        return mean[:, None] * abilities + pt.where(abilities, spread[:, None], sds) * standard
 
     def _general_and_slope_sds(self, terms: Terms, unit_sd: bool, priors: Priors) -> TensorVariable:
         """Add the SD of a general trait, and those of testlets or slopes on properties of items."""

@@ -16,6 +16,7 @@ from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.models.forms import ItemForm
 from lsirm_pymc.models.formula.covariates import Column, Covariates
+from lsirm_pymc.models.formula.population import Population
 from lsirm_pymc.models.formula.syntax import split_formula
 
 INTERCEPT = Column("Intercept")
@@ -116,6 +117,8 @@ class Terms:
         if form.traits:
             items["trait"] = pd.Categorical(form.traits, list(dict.fromkeys(form.traits)))
         self._tables = Covariates(data, items, new)
+        self.population = Population(data, form, self._tables, new)
+        self._items_differ = bool(form.items_differ)
         self._ids = data.persons if new is None else data.persons.append(new.persons)
         self._ungrouped = (
             Grouping(np.zeros(self._tables.rows, int)),
@@ -370,6 +373,21 @@ class Terms:
             list(self.item_covariates.values()),
             [values[self._shown] for values in self.answer_covariates.values()],
         )
+        of_persons, of_items, of_answers = (np.stack(x, axis=-1) if x else None for x in tables)
+        population = self.population
+        n_groups = len(population.groups)
+        if population.group is not None:
+            n_groups = max(n_groups, population.group.max() + 1)
         return Structure(
-            ndim, inner, self._loadings(), *(np.stack(x, axis=-1) if x else None for x in tables)
+            ndim,
+            inner,
+            self._loadings(),
+            of_persons,
+            of_items,
+            of_answers,
+            group=population.group,
+            wave=population.wave,
+            respondent=population.respondent,
+            position_covariates=population.position_covariates(),
+            n_versions=int(n_groups) if self._items_differ else 0,
         )

@@ -15,8 +15,10 @@ from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.models.components.base import Building, Component
+from lsirm_pymc.models.components.differences import add_differences
+from lsirm_pymc.models.components.population import add_repeats, population_coordinates
 from lsirm_pymc.models.forms import ItemForm
-from lsirm_pymc.models.formula.terms import Terms
+from lsirm_pymc.models.formula.terms import INTERCEPT, Terms, group_label
 
 
 def start_building(data: Responses, form: ItemForm) -> Building:
@@ -48,7 +50,23 @@ def start_building(data: Responses, form: ItemForm) -> Building:
             f"{of_items[0]} can have no effect. Leave it out, or keep their units with "
             'priors="jeon2021".'
         )
+    _check_population(form, terms)
     return Building(form, design, terms)
+
+
+def _check_population(form: ItemForm, terms: Terms) -> None:
+    population = terms.population
+    population.refuse_unlinked()
+    population.refuse_confounded(terms.fixed.columns)
+    taken = [form.groups] if form.groups else []
+    if form.waves:
+        taken.append(population.wave_column)
+    for term in terms.varying:
+        if term.group in map(group_label, taken) and INTERCEPT in term.columns:
+            raise DataError(
+                f"Each {term.group} already has a mean of its own. Take (1 | {term.group}) out of "
+                "the formula, or write (0 + x | ...) for a slope."
+            )
 
 
 def coordinates_of(design: Design) -> dict[str, pd.Index]:
@@ -103,6 +121,7 @@ def add_inputs(building: Building, components: Sequence[Component]) -> None:
     """Add the components' variables to the model in context, and then the families'."""
     model = pm.modelcontext(None)
     model.add_coords(coordinates_of(building.design))
+    model.add_coords(population_coordinates(building.terms.population))
     for component in components:
         added = component.add(building)
         if set(added) != set(component.provides):
@@ -113,6 +132,9 @@ def add_inputs(building: Building, components: Sequence[Component]) -> None:
         include(building, added)
     for component in components:
         include(building, component.finish(building))
+    if building.form.repeats:
+        include(building, add_repeats(building))
+    include(building, add_differences(building))
 
     dims: dict[str, tuple[str, ...]] = {}
     for part in building.design.parts:

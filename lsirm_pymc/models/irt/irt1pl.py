@@ -10,6 +10,7 @@ from lsirm_pymc.models.components.effects import Effects
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
 from lsirm_pymc.models.irt.options import FamilyChoice
+from lsirm_pymc.models.irt.population_options import Aspects
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT1PL = ItemModel(
@@ -30,6 +31,9 @@ def irt1pl(
     trait_shape: str = "normal",
     testlets: TraitChoice = None,
     anchors: xr.DataTree | None = None,
+    groups: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
 ) -> pm.Model:
     r"""Build the one-parameter (Rasch) model, which has no map.
 
@@ -39,7 +43,7 @@ def irt1pl(
     ----------
     data, family, priors, traits, formula, extra, trait_shape
         As for `lsirm1pl`.
-    testlets, anchors
+    testlets, anchors, groups, differ, repeats
         Likewise.
 
     Returns
@@ -61,4 +65,7 @@ def irt1pl(
         trait_shape=trait_shape,
         testlets=testlets,
         anchors=anchors,
+        groups=groups,
+        differ=differ,
+        repeats=repeats,
     )

@@ -11,6 +11,7 @@ from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
 from lsirm_pymc.models.irt.options import FamilyChoice
+from lsirm_pymc.models.irt.population_options import Aspects
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT2PL = ItemModel(
@@ -33,6 +34,9 @@ def irt2pl(
     testlets: TraitChoice = None,
     bifactor: bool = False,
     anchors: xr.DataTree | None = None,
+    groups: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
 ) -> pm.Model:
     r"""Build the two-parameter model, which has no map.
 
@@ -42,7 +46,7 @@ def irt2pl(
     ----------
     data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`.
-    testlets, bifactor, anchors
+    testlets, bifactor, anchors, groups, differ, repeats
         Likewise.
 
     Returns
@@ -66,4 +70,7 @@ def irt2pl(
         testlets=testlets,
         bifactor=bifactor,
         anchors=anchors,
+        groups=groups,
+        differ=differ,
+        repeats=repeats,
     )

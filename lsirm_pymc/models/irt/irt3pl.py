@@ -11,6 +11,7 @@ from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
 from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.population_options import Aspects
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT3PL = ItemModel(
@@ -35,6 +36,9 @@ def irt3pl(
     testlets: TraitChoice = None,
     bifactor: bool = False,
     anchors: xr.DataTree | None = None,
+    groups: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
 ) -> pm.Model:
     r"""Build the three-parameter model, in which anyone may guess a binary item right.
 
@@ -44,7 +48,7 @@ def irt3pl(
     ----------
     data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`. Items that are not binary follow the 2PL.
-    testlets, bifactor, anchors
+    testlets, bifactor, anchors, groups, differ, repeats
         Likewise.
     guessing : "estimated", float or dict by item
         The floor c. Items that a dict leaves out have none.
@@ -71,4 +75,7 @@ def irt3pl(
         testlets=testlets,
         bifactor=bifactor,
         anchors=anchors,
+        groups=groups,
+        differ=differ,
+        repeats=repeats,
     )

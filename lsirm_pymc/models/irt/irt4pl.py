@@ -11,6 +11,7 @@ from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import Extra, ItemModel
 from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.population_options import Aspects
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 IRT4PL = ItemModel(
@@ -36,6 +37,9 @@ def irt4pl(
     testlets: TraitChoice = None,
     bifactor: bool = False,
     anchors: xr.DataTree | None = None,
+    groups: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
 ) -> pm.Model:
     r"""Build the four-parameter model, in which anyone may also slip.
 
@@ -45,7 +49,7 @@ def irt4pl(
     ----------
     data, family, priors, traits, formula, extra, guessing, correlated_slopes, trait_shape
         As for `irt3pl`.
-    testlets, bifactor, anchors
+    testlets, bifactor, anchors, groups, differ, repeats
         Likewise.
     ceiling : "estimated", float or dict by item
         The ceiling d. Items that a dict leaves out have 1.
@@ -73,4 +77,7 @@ def irt4pl(
         testlets=testlets,
         bifactor=bifactor,
         anchors=anchors,
+        groups=groups,
+        differ=differ,
+        repeats=repeats,
     )

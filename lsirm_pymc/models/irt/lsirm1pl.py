@@ -11,6 +11,7 @@ from lsirm_pymc.models.components.map import Map
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import JEON_2021, Extra, ItemModel
 from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.population_options import Aspects
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 LSIRM1PL = ItemModel(
@@ -36,6 +37,10 @@ def lsirm1pl(
     trait_shape: str = "normal",
     testlets: TraitChoice = None,
     anchors: xr.DataTree | None = None,
+    groups: str | None = None,
+    position_formula: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
 ) -> pm.Model:
     r"""Build the one-parameter latent space item response model.
 
@@ -73,6 +78,17 @@ def lsirm1pl(
     anchors : DataTree, optional
         An earlier fit of the same model. Items with the same name start from its posterior, which
         puts these persons on its scale and map, with a learned ``cohort_mean`` and SD.
+    groups : str, optional
+        A column of `person_info`. Each group has its own mean and SD of theta, and its own mean
+        position, also at each wave if the data have waves. Eight or more groups are pooled.
+    position_formula : str, optional
+        Columns of `person_info` that move a person's position, as in ``"age + sex"``. They get
+        effects on theta too.
+    differ : str or list of str, optional
+        In which of ``"easiness"``, ``"slope"`` and ``"position"`` items may differ between the
+        groups. Most differences are shrunk to nothing; see `invariance`.
+    repeats : bool
+        With waves, give each respondent a lasting effect on each item.
 
     Returns
     -------
@@ -103,4 +119,8 @@ def lsirm1pl(
         trait_shape=trait_shape,
         testlets=testlets,
         anchors=anchors,
+        groups=groups,
+        position_formula=position_formula,
+        differ=differ,
+        repeats=repeats,
     )

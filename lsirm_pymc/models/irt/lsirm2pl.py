@@ -12,6 +12,7 @@ from lsirm_pymc.models.components.slopes import Slopes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.irt.model import JEON_2021, Extra, ItemModel
 from lsirm_pymc.models.irt.options import AsymptoteChoice, FamilyChoice
+from lsirm_pymc.models.irt.population_options import Aspects
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 
 LSIRM2PL = ItemModel(
@@ -39,6 +40,10 @@ def lsirm2pl(
     testlets: TraitChoice = None,
     bifactor: bool = False,
     anchors: xr.DataTree | None = None,
+    groups: str | None = None,
+    position_formula: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
 ) -> pm.Model:
     r"""Build the two-parameter latent space item response model.
 
@@ -50,7 +55,7 @@ def lsirm2pl(
     ----------
     data, family, ndim, gamma, priors, traits, formula, extra, guessing, interaction, trait_shape
         As for `lsirm1pl`.
-    testlets, anchors
+    testlets, anchors, groups, position_formula, differ, repeats
         Likewise.
     bifactor : bool
         Give each item a slope of its own on its testlet.
@@ -87,4 +92,8 @@ def lsirm2pl(
         testlets=testlets,
         bifactor=bifactor,
         anchors=anchors,
+        groups=groups,
+        position_formula=position_formula,
+        differ=differ,
+        repeats=repeats,
     )

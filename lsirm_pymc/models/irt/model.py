@@ -35,6 +35,7 @@ from lsirm_pymc.models.irt.options import (
     item_asymptotes,
     item_families,
 )
+from lsirm_pymc.models.irt.population_options import Aspects, with_population
 from lsirm_pymc.models.irt.simulate import simulate_items
 from lsirm_pymc.models.irt.trait_options import TraitChoice, read_traits
 from lsirm_pymc.models.simulation import Simulation
@@ -58,6 +59,10 @@ class ModelOptions(TypedDict):
     formula: str | None
     trait_shape: NotRequired[str]
     testlets: NotRequired[TraitChoice]
+    groups: NotRequired[str | None]
+    position_formula: NotRequired[str | None]
+    differ: NotRequired[Aspects]
+    repeats: NotRequired[bool]
 
 
 @dataclass(frozen=True)
@@ -148,9 +153,13 @@ class ItemModel:
         testlets: TraitChoice = None,
         bifactor: bool = False,
         anchors: xr.DataTree | None = None,
+        groups: str | None = None,
+        position_formula: str | None = None,
+        differ: Aspects = None,
+        repeats: bool = True,
     ) -> pm.Model:
         """Build the model. The options are those of `lsirm2pl` and `irt4pl`."""
-        data = as_responses(data)
+        data = as_responses(data, groups)
         families = item_families(data, family)
         priors = resolve_priors(priors)
         if formula is not None and not isinstance(formula, str):
@@ -192,6 +201,7 @@ class ItemModel:
             form = replace(form, ndim=ndim, gamma=gamma, interaction=check_interaction(interaction))
         elif ndim is not None or gamma is not None:
             raise TypeError(f"{self.name} has no map, so it takes neither ndim= nor gamma=.")
+        form = with_population(form, data, groups, position_formula, differ, repeats)
         if anchors is not None:
             from lsirm_pymc.results.items.anchors import anchors_from  # which imports this module
 
@@ -235,6 +245,13 @@ class ItemModel:
             raise ValueError(f"The trait of {self.name} has its own shape. Leave trait_shape= out.")
         if building.form.own_slopes and "other_slopes" not in building.inputs:
             raise ValueError(f"The slopes of {self.name} are on one trait. Give each item one.")
+        needed = ["population_mean"] if building.form.has_classes else []
+        needed += ["z_raw"] if building.form.moves_positions else []
+        if any(name not in pm.modelcontext(None).named_vars for name in needed):
+            raise ValueError(
+                f"The components of {self.name} have their own prior of the persons, which knows "
+                "no groups, waves or position_formula=. Build it on Traits and Map."
+            )
         if building.form.formula is None and building.form.anchors is None:
             return
         wanted = {name for term in (terms.fixed, *terms.varying) for name in term.maps}

@@ -17,6 +17,7 @@ from lsirm_pymc.families.categorical import Categorical
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.models.components.base import Component, ItemTruth
 from lsirm_pymc.models.irt.options import check_gamma, check_interaction, check_ndim
+from lsirm_pymc.models.irt.simulate_population import simulate_population, with_groups_and_waves
 from lsirm_pymc.models.simulation import Simulation, simulated_responses
 
 _OF_THE_TRAIT = ("theta", "alpha")
@@ -37,6 +38,9 @@ def simulate_items(
     easiness: float = 0.0,
     traits: int | Sequence[str] | None = None,
     interaction: str = "distance",
+    groups: int = 1,
+    waves: int = 1,
+    dropout: float = 0.0,
     **parameters: ArrayLike,
 ) -> Simulation:
     """Simulate from the model of this `name`; `lsirm_pymc.simulate` describes the options."""
@@ -44,6 +48,11 @@ def simulate_items(
         raise ValueError(
             "n_persons, n_items and categories must be 2 or more, and missing below 1."
         )
+    if not (1 <= groups <= n_persons / 2 and waves >= 1 and 0 <= dropout < 1):
+        raise ValueError(
+            "groups must be from 1 to half the persons, waves 1 or more, and dropout below 1."
+        )
+    n_rows = n_persons * waves
     has_map = any("z" in component.provides for component in components)
     if has_map and "guessing" in parameters:
         asymptotes = ["guessing"]
@@ -53,7 +62,7 @@ def simulate_items(
     if isinstance(traits, int):
         traits = [f"trait{k * traits // n_items + 1}" for k in range(n_items)]
 
-    truth = ItemTruth(dict(parameters), np.random.default_rng(random_seed), n_persons, n_items)
+    truth = ItemTruth(dict(parameters), np.random.default_rng(random_seed), n_rows, n_items)
     truth.easiness = easiness
     if traits is not None:
         truth.trait_of_item = pd.factorize(pd.Series(traits))[0]
@@ -64,20 +73,21 @@ def simulate_items(
     for component in sorted(components, key=lambda x: set(x.provides).isdisjoint(_OF_THE_TRAIT)):
         component.simulate(truth)
     variant.simulate(truth, categories)
+    structure = simulate_population(truth, groups, waves)
     if "extra" in parameters:
         of_components = truth.get("extra", 0.0)
-        truth["extra"] = of_components + truth.take("extra", np.zeros((n_persons, n_items)))
+        truth["extra"] = of_components + truth.take("extra", np.zeros((n_rows, n_items)))
     truth.refuse_unused(f"A {family} {name}")
     if has_map:
         check_gamma(truth["gamma"])
 
-    answered = truth.rng.random((n_items, n_persons)) >= missing
+    answered = truth.rng.random((n_items, n_rows)) >= missing
     levels = tuple(map(float, range(categories))) if variant.categorical else ()
-    values = _answers(truth, variant, categories, answered)
+    values = _answers(truth, structure, variant, categories, answered)
     data = simulated_responses(answered, values, Scale(family, levels))
     if traits is not None:
         data = replace(data, item_info=data.item_info.assign(trait=list(traits)))
-    return Simulation(data, dict(truth))
+    return Simulation(with_groups_and_waves(data, structure, truth, dropout), dict(truth))
 
 
 def _family(name: str, asymptotes: Collection[str]) -> Family:
@@ -89,13 +99,11 @@ def _family(name: str, asymptotes: Collection[str]) -> Family:
     return variant
 
 
-def _answers(truth: ItemTruth, family: Family, categories: int, answered: Array) -> Array:
+def _answers(
+    truth: ItemTruth, structure: Structure, family: Family, categories: int, answered: Array
+) -> Array:
     """Draw the answers, item after item."""
     n_items = truth.n_items
-    loadings = None
-    if truth.trait_of_item is not None:
-        loadings = np.eye(truth.trait_of_item.max() + 1)[truth.trait_of_item]
-    structure = Structure(truth.ndim, truth.inner, loadings)
     inputs = {name: np.asarray(value) for name, value in truth.items()}
     if "extra" in inputs:
         inputs["extra"] = np.broadcast_to(inputs["extra"], (truth.n_persons, n_items))

@@ -34,6 +34,11 @@ def _check_models(earlier: ItemPosterior, form: ItemForm) -> None:
     if earlier.description.origin != "factory":
         raise ValueError("anchors= must be a fit of a factory's own model, without extra=.")
     for one in (earlier.form, form):
+        if one.has_population:
+            raise ValueError(
+                "anchors= does not go with groups, waves or position_formula=. Fit both cohorts "
+                "together, as groups."
+            )
         if one.priors.alpha or one.priors.beta or one.traits or one.own_slopes:
             raise ValueError(
                 "anchors= links one trait, with or without testlets, under learned priors of the "

@@ -144,11 +144,16 @@ class ItemFit(ItemPosterior, Fit):
         if check_by(by) == "cell":
             return super().units_in_order(by)
         ids = self.data.persons if self.everyone is None else self.everyone.tallies.index
+        if self.form.waves:
+            _, ids = self.data.respondents
         return ids[self._predicted_persons()].astype(str).argsort()
+
+    def _respondents(self) -> Array:
+        return self.design.structure.occasions(len(self.data.persons))[0]
 
     def _predicted_persons(self) -> Array:
         if self.everyone is None:
-            return self.design.answering
+            return np.unique(self._respondents()[self.design.answering])
         return np.flatnonzero(self.everyone.tallies["n"])
 
     def left_out_persons(self) -> tuple[Array, float]:
@@ -167,10 +172,10 @@ class ItemFit(ItemPosterior, Fit):
             return Folds(fold, fold)
         by_id = self.units_in_order(by)
         fold = np.argsort(by_id[rng.permutation(len(by_id))]) % k
-        return Folds(fold, fold[np.unique(person, return_inverse=True)[1]])
+        return Folds(fold, fold[np.unique(self._respondents()[person], return_inverse=True)[1]])
 
     def bic(self) -> float:
-        if self.summarised:
+        if self.summarised or self.form.has_population:
             return np.nan
         design = self.design
         form = self.form

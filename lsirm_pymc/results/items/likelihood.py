@@ -12,14 +12,20 @@ from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, ItemSide, item_side
-from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
 from lsirm_pymc.kernel.marginal.quadrature import by_draw
+from lsirm_pymc.kernel.marginal.waves import (
+    MOST_COORDINATES,
+    MOST_WAVES,
+    can_integrate,
+    likelihood_of,
+)
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.fit import NUMBERS_IN_A_BLOCK, LikelihoodBlock, LogLikelihood
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.posterior import NORMAL_PERSONS, ItemPosterior
 
 _NOISE = 2.0  # the SD, from the nodes alone, of one draw's total log likelihood
+_DRAWS_OF_WAVES = 500
 
 
 def _efficiency(draws: Array, n_chains: int) -> float:
@@ -63,6 +69,11 @@ def obstacle(fit: ItemPosterior) -> str | None:
     """Say why a fit's persons cannot be integrated out, if they cannot."""
     if fit.description.trait_prior is None:
         return f"that takes {NORMAL_PERSONS}, and its model was changed or written otherwise"
+    if not can_integrate(fit.design):
+        return (
+            f"that takes at most {MOST_WAVES} waves, {MOST_COORDINATES} traits and axes over all "
+            "waves, and the package's own families"
+        )
     return None
 
 
@@ -96,7 +107,7 @@ class _Sides(Sequence[ItemSide]):
 
 
 def likelihood_of_rows(fit: ItemPosterior) -> LogLikelihood:
-    """Give the log likelihood of each person who gave an answer."""
+    """Give the log likelihood of each person who gave an answer, over all their waves."""
     why = obstacle(fit)
     if why is None and (group := own_effects(fit)):
         why = f"each person has effects of their own by {group}"
@@ -104,12 +115,12 @@ def likelihood_of_rows(fit: ItemPosterior) -> LogLikelihood:
         raise ValueError(f'This fit cannot predict by person: {why}. Use by="cell".')
     design = fit.design
     rng = np.random.default_rng(0)
-    most = affordable(len(design.y), 6e7, 600, 2000)
+    most = _DRAWS_OF_WAVES if fit.form.waves else affordable(len(design.y), 6e7, 600, 2000)
     of_items = [name for name in fit.description.inputs if name not in INTEGRATED]
     inputs = fit.joint(most, of_items) | fit.trait_prior(most, "Prediction by person")
     arrangements = fit.arrangements(most)
 
-    likelihood = MarginalLikelihood.of_design(design, design.y, design.answering)
+    likelihood = likelihood_of(design, design.y, design.answering)
     values, variances = np.empty((2, len(arrangements), likelihood.n_persons))
     with threadpool_limits(1):
         for arrangement in np.unique(arrangements):

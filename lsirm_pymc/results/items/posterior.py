@@ -11,7 +11,7 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.marginal.item_side import TRAIT_PRIOR
+from lsirm_pymc.kernel.marginal.item_side import prior_names
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.layout import read_design
@@ -119,19 +119,20 @@ class ItemPosterior(Posterior):
         return Predictor(self.design, self.at_random(count, rng))
 
     def trait_prior(self, most: int | None, what: str) -> dict[str, Array]:
-        """Give draws of what the fit has of `TRAIT_PRIOR`, or say why `what` cannot be done.
+        """Give draws of what the fit has of the persons' prior, or say why `what` cannot be done.
 
         A factory's model that was changed is taken to keep the factory's prior for other persons.
         """
         names = self.description.trait_prior
         if names is None and self.description.origin in ("changed", "joint_part"):
-            declared = [name for name in TRAIT_PRIOR if name in self.description.roles]
+            possible = prior_names(self.design.structure)
+            declared = [name for name in possible if name in self.description.roles]
             if fixed := [name for name in declared if name not in self]:
                 raise ValueError(
                     f"{fixed[0]} was fixed by hand, so the fit lacks the persons' prior. Leave it "
                     "free."
                 )
-            names = {name: name for name in TRAIT_PRIOR if name in self}
+            names = {name: name for name in possible if name in self}
         if names is None:
             raise ValueError(f"{what} takes {NORMAL_PERSONS}, which this model does not have.")
         draws = self.joint(most, names.values())

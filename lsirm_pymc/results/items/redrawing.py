@@ -13,7 +13,7 @@ from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.core.trait_shape import shaped
 from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, ItemSide, item_side, trait_prior
+from lsirm_pymc.kernel.marginal.item_side import ItemSide, item_side, trait_prior
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
 from lsirm_pymc.kernel.marginal.nodes import nodes_for
 from lsirm_pymc.models.formula.person_terms import effects_on_persons
@@ -127,7 +127,7 @@ def person_draws(idata: xr.DataTree, mode: int = 0) -> xr.Dataset:
     xarray.Dataset
     """
     fit = ItemPosterior(idata, mode)
-    names = [name for name in INTEGRATED if name in fit.description.inputs]
+    names = [name for name in ("theta", "z") if name in fit.description.inputs]
     if not fit.summarised:
         return fit.person_group[names].isel(chain=fit.chains)
     stretches = in_stretches(fit, 100, np.random.default_rng(0))

@@ -35,7 +35,7 @@ def cronbach_alpha(data: Responses, items: list[int], count: int) -> Array:
         n[data.person[cells]] += 1
         total[data.person[cells]] += centred
         squares[data.person[cells]] += centred**2
-    batch = np.arange(len(n)) % _BATCHES
+    batch = data.respondents[0] % _BATCHES
     sums = [np.bincount(batch, x) for x in (n > 0, n, n * (n - 1), squares, total**2 - squares)]
     weights = np.random.default_rng(0).exponential(size=(1 + count, len(sums[0])))
     weights[0] = 1

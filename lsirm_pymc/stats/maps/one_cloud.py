@@ -61,7 +61,8 @@ class _Placing:
             if name == "z":
                 values = self._rng.normal(size=(draws, persons, x.shape[2]))
             elif name in OF_PERSONS and name != "extra":
-                values = x[tuple(self._rng.integers(n, size=(draws, persons)) for n in x.shape[:2])]
+                size = draws, min(persons, x.shape[1])
+                values = x[tuple(self._rng.integers(n, size=size) for n in x.shape[:2])]
             inputs[name] = np.broadcast_to(values, (draws, *x.shape[1:]))
         return Predictor(self._design, inputs)
 

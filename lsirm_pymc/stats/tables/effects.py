@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.linalg import issymmetric
 
 from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.declarations import STRICTLY_JUDGED, Role
@@ -21,14 +22,18 @@ def entries_of(fit: Posterior, role: Role) -> dict[str, Array]:
 def population(fit: Posterior, *roles: Role) -> dict[str, Array]:
     """Gather the draws of gamma, the effects, and then the others that have these roles.
 
-    A matrix is one of correlations, and gives only what lies above its diagonal.
+    A symmetric matrix is one of correlations, and gives only what lies above its diagonal.
     """
     names = [name for name in fit.names if fit.description.roles.get(name) in roles]
     found: dict[str, Array] = {}
     for name in sorted(names, key=lambda name: (name != "gamma", name != "effect")):
         entries = fit.entries(name)
         labels = fit.labels(name)
-        if len(labels) == 2 and np.array_equal(labels[0], labels[1]):
+        if (
+            len(labels) == 2
+            and np.array_equal(labels[0], labels[1])
+            and issymmetric(fit[name][0], atol=1e-9)
+        ):
             above = ~np.tri(len(labels[0]), dtype=bool).ravel()
             entries = dict(compress(entries.items(), above))
         found |= entries

@@ -1,0 +1,173 @@
+"""The persons' means and SDs by group and wave, and how a respondent's waves go together.
+
+    value_gt = level_g + change_t + change_gt
+
+The first wave has no change, and both sums over the groups are 0 when each counts by its size. So
+the average person at the first wave sets the origin of the trait and of the map.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from lsirm_pymc.core.arrays import shared
+from lsirm_pymc.core.declarations import Role, declare, declare_prior
+from lsirm_pymc.core.scales import normal_text, sd_text
+from lsirm_pymc.kernel.marginal.placing import autoregression_root
+from lsirm_pymc.models.components.base import Building
+from lsirm_pymc.models.components.correlations import correlation_root
+from lsirm_pymc.models.formula.population import Population
+
+type Dims = tuple[str, ...]
+
+
+def population_coordinates(population: Population) -> dict[str, object]:
+    """Label the dimensions of groups, waves and respondents."""
+    coords = {
+        "group": population.groups,
+        "contrast": population.groups[:-1],
+        "wave": population.waves,
+        "later_wave": population.waves[1:],
+        "respondent": population.respondents,
+        "position_covariate": [column.name for column in population.position_columns],
+    }
+    return {dim: labels for dim, labels in coords.items() if len(labels)}
+
+
+def _class_dims(population: Population) -> Dims:
+    sizes = {"group": len(population.groups), "wave": len(population.waves)}
+    return tuple(dim for dim, size in sizes.items() if size)
+
+
+def _role(population: Population) -> Role:
+    return "unit" if population.is_pooled else "nuisance"
+
+
+def _over_groups(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
+    """Add independent normal effects of the groups, less their weighted mean.
+
+    One number fewer than there are groups gives their differences from the last.
+    """
+    spread: TensorVariable | float = sd
+    if population.is_pooled:
+        spread = declare(pm.HalfNormal(f"{name}_spread", sd), "population")
+    raw = declare(pm.Normal(f"{name}_raw", dims=("contrast", *dims)), "latent")
+    in_common = raw.sum(axis=0) * shared("in_common", 1 / (1 + np.sqrt(len(population.groups))))
+    apart = spread * pt.concatenate([raw + in_common, pt.zeros_like(raw[:1])])
+    shares = pt.shape_padright(shared("shares", population.shares), len(dims))
+    return apart - (shares * apart).sum(axis=0)
+
+
+def _by_class(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
+    """Add a value for each group and wave, and for each entry along the further `dims`."""
+    if population.wave is None:
+        return _over_groups(population, f"group_{name}", sd, dims)
+    change = declare(pm.Normal(f"{name}_change", 0, sd, dims=("later_wave", *dims)), "latent")
+    if population.group is None:
+        return pt.concatenate([pt.zeros_like(change[:1]), change])
+    level = _over_groups(population, f"group_{name}", sd, dims)[:, None]
+    own_change = _over_groups(population, f"group_{name}_change", sd, ("later_wave", *dims))
+    return pt.concatenate([level, level + change + own_change], axis=1)
+
+
+def _prior_text(population: Population, what: str, sd: float) -> str:
+    effects = f"effects of {' and '.join(f'{dim}s' for dim in _class_dims(population))} on {what}"
+    if not population.is_pooled:
+        return f"{effects} ~ {normal_text((0, sd))}"
+    of_waves = f", and for the waves SD {sd:g}" if len(population.waves) else ""
+    return f"{effects} normal, with {sd_text('an SD between groups', sd)}{of_waves}"
+
+
+def _in_rows(population: Population, by_class: TensorVariable) -> TensorVariable:
+    """Give each row the value of its group and wave."""
+    if population.group is None or population.wave is None:
+        return by_class[shared("class", population.classes())]
+    return pt.join_dims(by_class, 0, 2)[shared("class", population.classes())]
+
+
+def _over_waves(
+    population: Population, name: str, root: TensorVariable, dims: Dims
+) -> TensorVariable:
+    """Add standard normals for every wave, correlate them by a root, and keep the table's rows."""
+    raw = declare(pm.Normal(name, dims=("wave", "respondent", *dims)), "latent")
+    correlated = root @ raw.reshape((raw.shape[0], -1))
+    place = population.wave * len(population.respondents) + population.respondent  # type: ignore[operator]
+    return correlated.reshape((-1, *raw.shape[2:]))[shared("place", place)]
+
+
+def add_standard_traits(building: Building, dims: Dims) -> TensorVariable:
+    """Add each row's standard normal traits, which correlate over any waves."""
+    population = building.terms.population
+    if population.wave is None:
+        return declare(pm.Normal("theta_raw", dims=("person", *dims)), "latent")
+    root = correlation_root("wave", list(population.waves), building.priors.correlation)
+    return _over_waves(population, "theta_raw", root, dims)
+
+
+def add_trait_moments(
+    building: Building, sd: TensorVariable | float, dims: Dims
+) -> tuple[TensorVariable, TensorVariable]:
+    """Add the trait's mean and SD by group and wave, about 0 and `sd`, and give each row's."""
+    population = building.terms.population
+    priors = building.priors
+    declare_prior(_prior_text(population, "the mean of theta", priors.effect))
+    declare_prior(_prior_text(population, "its log SD", priors.group_log_sd))
+    moments = {
+        "population_mean": _by_class(population, "mean", priors.effect, dims),
+        "population_sd": sd * pt.exp(_by_class(population, "log_sd", priors.group_log_sd, dims)),
+    }
+    mean, spread = (
+        pm.Deterministic(name, value, dims=(*_class_dims(population), *dims))
+        for name, value in moments.items()
+    )
+    role = _role(population)
+    return _in_rows(population, declare(mean, role)), _in_rows(population, declare(spread, role))
+
+
+def _standard_positions(population: Population) -> TensorVariable:
+    if population.wave is None:
+        return declare(pm.Normal("z_raw", dims=("person", "axis")), "latent")
+    declare_prior("the correlation of a position with that at the next wave uniform from 0 to 1")
+    stability = declare(pm.Beta("position_stability", 1, 1), "population")
+    root = autoregression_root(stability, len(population.waves))
+    return _over_waves(population, "z_raw", pt.as_tensor(root), ("axis",))
+
+
+def add_moved_positions(building: Building, gamma: TensorVariable) -> TensorVariable:
+    """Add z, about the mean that a row's group, wave and covariates give it."""
+    population = building.terms.population
+    sd = building.priors.group_position
+    z = _standard_positions(population)
+    if dims := _class_dims(population):
+        declare_prior(_prior_text(population, "the mean position", sd))
+        means = _by_class(population, "position", sd, ("axis",))
+        means = pm.Deterministic("population_position", means, dims=(*dims, "axis"))
+        z = z + _in_rows(population, declare(means, "latent"))
+        # Convergence is judged on what rotation leaves alone.
+        lengths = gamma * pt.sqrt((means**2).sum(axis=-1))
+        declare(pm.Deterministic("population_remoteness", lengths, dims=dims), "unit")
+    if (covariates := population.position_covariates()) is not None:
+        declare_prior(
+            f"effects on the position ~ {normal_text((0, sd))}, for an indicator's step or two SDs "
+            "of a number"
+        )
+        steps = shared("step", [x.scale for x in population.position_columns])[:, None]
+        raw = pm.Normal("position_step", 0, sd, dims=("position_covariate", "axis"))
+        slopes = pm.Deterministic(
+            "position_slope", declare(raw, "latent") / steps, dims=("position_covariate", "axis")
+        )
+        z = z + shared("position_covariates", covariates) @ declare(slopes, "latent")
+        lengths = gamma * pt.sqrt((raw**2).sum(axis=-1))
+        declare(pm.Deterministic("position_reach", lengths, dims="position_covariate"), "unit")
+    return pm.Deterministic("z", z, dims=("person", "axis"))
+
+
+def add_repeats(building: Building) -> dict[str, TensorVariable]:
+    """Add what a respondent brings to an item at every wave, beyond their trait and position."""
+    prior = building.priors.repeat_sd
+    declare_prior(f"a respondent's lasting effects on items normal, with {sd_text('SD', prior)}")
+    return {
+        "repeat_sd": declare(pm.HalfNormal("repeat_sd", prior), "population"),
+        "repeat_raw": declare(pm.Normal("repeat_raw", dims=("respondent", "item")), "latent"),
+    }
