@@ -33,6 +33,7 @@ from .models.networks.network_sem import network_sem as network_sem
 from .models.registry import simulate as simulate
 from .models.registry import zoo as zoo
 from .models.simulation import Simulation as Simulation
+from .plots.change import plot_change as plot_change
 from .plots.checks import plot_evidence as plot_evidence
 from .plots.checks import plot_gof as plot_gof
 from .plots.checks import plot_q3 as plot_q3
@@ -82,6 +83,12 @@ from .stats.exam.item_fit import item_fit as item_fit
 from .stats.exam.person_fit import person_fit as person_fit
 from .stats.exam.plausible import plausible_values as plausible_values
 from .stats.exam.reliability import reliability as reliability
+from .stats.groups.change import Change as Change
+from .stats.groups.change import change as change
+from .stats.groups.items import item_differences as item_differences
+from .stats.groups.tables import group_differences as group_differences
+from .stats.groups.tables import group_table as group_table
+from .stats.groups.tables import position_effects as position_effects
 from .stats.maps.clusters import Clusters as Clusters
 from .stats.maps.clusters import cluster_items as cluster_items
 from .stats.maps.clusters import cluster_persons as cluster_persons
@@ -114,6 +121,8 @@ from .workflows.analyse import analyse as analyse
 from .workflows.comparison import Dimensions as Dimensions
 from .workflows.comparison import compare as compare
 from .workflows.comparison import compare_dimensions as compare_dimensions
+from .workflows.invariance import Invariance as Invariance
+from .workflows.invariance import invariance as invariance
 from .workflows.kfold import kfold as kfold
 from .workflows.null_check import NullCheck as NullCheck
 from .workflows.null_check import null_check as null_check

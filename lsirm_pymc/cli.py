@@ -36,6 +36,9 @@ _READING = (
     "header",
     "person_info",
     "item_info",
+    "wave",
+    "wave_order",
+    "covariates",
 )
 _FITTING = (
     "model",
@@ -47,6 +50,10 @@ _FITTING = (
     "testlets",
     "formula",
     "trait_shape",
+    "groups",
+    "position_formula",
+    "differ",
+    "repeats",
     "method",
     "backend",
     "draws",
@@ -123,6 +130,8 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--traits", type=_one_or_many, help="a column that describes items, or q1=A,q2=A,q3=B,...")
     add("--testlets", type=_one_or_many, help="groups of items to allow for, given as for --traits")
     add("--formula", help="effects of columns on persons and items: 'age + (1 | school)'")
+    add("--position-formula", help="columns that also move a person on the map: 'age + sex'")
+    add("--repeats", type=_truth, metavar="yes|no", help="with waves: lasting effects on items")
     add("--trait-shape", choices=("normal", "estimated"), help="estimated allows a skewed trait")
     add(
         "--method",
@@ -152,6 +161,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--person", metavar="COLUMN", help="the id column")
     add("--items", type=_one_or_many, help="item columns: q1,q2,q3 or a pattern such as 'q*'")
     add("--long", type=_values, metavar="ITEM,RESPONSE", help="the two columns of a long table")
+    add("--wave", metavar="COLUMN", help="the occasion, if persons answered on several")
+    add("--wave-order", type=_values, help="the waves, earliest first: autumn,spring")
+    add("--covariates", type=_values, metavar="COLUMNS", help="columns that are no items")
     add("--exclude", type=_values, metavar="IDS", help="rows that are no persons; '[]' for none")
     add("--missing", type=_values, help="values that mean no answer: 99,-9")
     add("--levels", type=_values, help="answers from lowest to highest: no,perhaps,yes")
@@ -192,6 +204,16 @@ def _parser() -> argparse.ArgumentParser:
                 metavar="ADDRESS",
                 help="of a Dask cluster for a large table; its workers then read Parquet in parts",
             )
+            reading.add_argument(
+                "--groups",
+                metavar="COLUMN",
+                help="groups of persons, each with a mean, SD and place",
+            )
+            reading.add_argument(
+                "--differ",
+                type=_values,
+                help="in what items may differ between those: easiness,slope,position",
+            )
         _add_reading(reading)
     _add_fitting(
         command("example", _example, "analyse a simulated test with three known clusters of items")
@@ -215,9 +237,12 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any
 
 
 def _read(arguments: argparse.Namespace, in_parts: bool = False) -> "Responses":
+    options = _given(arguments, _READING)
+    if groups := getattr(arguments, "groups", None):
+        options["covariates"] = [*options.get("covariates", ()), groups]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lp.DataWarning)  # the printed summary holds every one
-        data = lp.read_responses(arguments.file, in_parts=in_parts, **_given(arguments, _READING))
+        data = lp.read_responses(arguments.file, in_parts=in_parts, **options)
     print(data, end="\n\n", flush=True)
     return data
 
@@ -232,7 +257,7 @@ def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path
     out = arguments.out
     options = _given(arguments, (*_FITTING, "scheduler"))
     print("Method: {}, {}.".format(*method_for(data, arguments.method)), end="\n\n", flush=True)
-    prepare(out, files_of(data, arguments.model, arguments.family), inputs)
+    prepare(out, files_of(data, options), inputs)
     unfinished = out / UNFINISHED
     if any(unfinished.glob("*-*.nc")):
         print(f"Going on from the fits in {unfinished}, if data and options are the same.\n")
@@ -246,7 +271,8 @@ def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path
     review = Review(idata)
     # First, so that a closed pipe cannot lose them.
     written = write_results(review, without_map(fits), out, inputs)
-    print(findings(idata), review, lp.diagnose(idata), sep="\n\n", end="\n\n")
+    blocks = findings(idata), review.overview, review, lp.diagnose(idata)
+    print(*filter(None, map(str, blocks)), sep="\n\n", end="\n\n")
     print(f"Written to {out}: {', '.join(written)}")
 
 
@@ -268,7 +294,7 @@ def _example(arguments: argparse.Namespace) -> None:
 
 
 def _survey(arguments: argparse.Namespace) -> None:
-    options = _given(arguments, (*_READING, *_FITTING, "groups", "scheduler"))
+    options = _given(arguments, (*_READING, *_FITTING, "scheduler"))
     rows = lp.survey(arguments.folder, arguments.out, progressbar=not arguments.quiet, **options)
     failed = rows["problem"].dropna()
     shown = rows.drop(failed.index)[

@@ -72,7 +72,7 @@ def rows_by_oracle(target, values):
     data = target.design.data
     info = data.person_info
     groups = info["group"] - 1
-    ids = info["id"] if "id" in info else groups
+    ids = info.get("id", groups)
     return np.array([
         oracle.pointwise(data, FAMILIES, seen_by(values, g, r), persons=[j]).sum()
         for j, (g, r) in enumerate(zip(groups, ids, strict=True))

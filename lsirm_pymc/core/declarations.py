@@ -45,6 +45,7 @@ class Declarations:
     """All that was declared in one model.
 
     `standardised` has the vectors that enter only as mean + SD x vector, with those two scalars.
+    `shortcuts` has, for a part of the graph, a compiled Op that `fit` may put in its place.
     """
 
     roles: dict[str, Role] = field(default_factory=dict)
@@ -55,6 +56,7 @@ class Declarations:
     equations: list[str] = field(default_factory=list)
     symmetries: list[Symmetry] = field(default_factory=list)
     geometry: Geometry = field(default_factory=Geometry)
+    shortcuts: dict[TensorVariable, TensorVariable] = field(default_factory=dict)
 
 
 _BY_MODEL: WeakKeyDictionary[pm.Model, Declarations] = WeakKeyDictionary()

@@ -229,8 +229,7 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
     person, labels = row_labels(frame, layout)
     if check_rows and (excluded := _excluded(labels, layout.exclude)).any():
         return _wide(frame[~excluded], replace(layout, exclude=[]), scoring)
-    check_names("covariates", layout.covariates, frame.columns, "columns")
-    covariates = [name for name in layout.covariates if name not in (person, layout.wave)]
+    covariates = [x for x in frame if x in layout.covariates and x not in (person, layout.wave)]
     names = [name for name in frame.columns if name not in (person, layout.wave, *covariates)]
     chosen = names if layout.items is None else select(layout.items, names)
     columns = {

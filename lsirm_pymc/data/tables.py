@@ -208,6 +208,7 @@ def responses(
     if parts.left_out:
         notes.append(f"Rows that are no persons were left out: {listing(parts.left_out)}.")
     notes += with_info(parts, person_info, item_info, scoring)
+    check_names("covariates", layout.covariates, [*frame, *parts.person_info], "columns")
     scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info])
     values, scales = _scored(parts, scoring, guessed=items is None)
     notes += keys.scoring_notes(parts, scoring, values, seek_key=not key_row and exclude is None)

@@ -10,6 +10,8 @@ import xarray as xr
 
 from lsirm_pymc.core.aliases import Attribute
 from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.models.formula.population import FEWEST_POOLED
+from lsirm_pymc.plots.groups import group_colors
 from lsirm_pymc.plots.maps import Color, colors_by_side
 from lsirm_pymc.plots.style import ACCENT, GREY, MAIN, categories, is_continuous
 from lsirm_pymc.stats.maps.coordinates import MapCoordinates, maps
@@ -72,6 +74,33 @@ def _line_traces(one: MapCoordinates) -> list[go.Scatter]:
     return traces
 
 
+def _group_traces(one: MapCoordinates) -> list[go.Scatter]:
+    """Make a trace of each group's mean position, from wave to wave."""
+    if one.groups.empty:
+        return []
+    noun = one.groups.attrs["noun"]
+    colors = group_colors(pd.Index(one.groups["group"].unique()))
+    traces = []
+    for name, color in colors.items():
+        rows = one.groups[one.groups["group"] == name]
+        called = plain_text(f"{noun} {name}".strip())
+        traces.append(
+            go.Scatter(
+                x=rows["x"].round(3).tolist(),
+                y=rows["y"].round(3).tolist(),
+                mode="lines+markers",
+                name=called,
+                showlegend=len(colors) < FEWEST_POOLED,
+                text=[
+                    called if x == "" else f"{called}, wave {plain_text(x)}" for x in rows["wave"]
+                ],
+                hovertemplate="%{text}<extra></extra>",
+                marker={"color": color, "symbol": "diamond", "size": 10},
+            )
+        )
+    return traces
+
+
 def _point_traces(one: MapCoordinates) -> list[go.Scatter]:
     large = {"size": 11, "line": {"color": "white", "width": 1}}
     items = labelled(one.items)
@@ -84,7 +113,7 @@ def _point_traces(one: MapCoordinates) -> list[go.Scatter]:
     if one.is_strip:
         persons = persons.assign(y=-1.0)
     behind = _traces(persons, "persons", False, {"size": 4, "opacity": 0.45})
-    return behind + _traces(items, one.item_noun, True, large)
+    return behind + _group_traces(one) + _traces(items, one.item_noun, True, large)
 
 
 def plot_map_interactive(

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 from matplotlib.typing import LineStyleType
 
+from lsirm_pymc.plots.groups import draw_groups
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.style import ACCENT, GREY, MAIN, MARKERS, categories, is_continuous
 from lsirm_pymc.stats.maps.clusters import Clusters
@@ -149,13 +150,17 @@ def draw_contours(ax: Axes, one: MapCoordinates, clusters: Clusters) -> None:
             ax.add_artist(Line2D(*contour.T, color="#444444", linestyle=style, linewidth=0.8))
 
 
-def draw_panel(ax: Axes, one: MapCoordinates, persons: str, regions: bool) -> pd.Series:
+def draw_panel(
+    ax: Axes, one: MapCoordinates, persons: str, regions: bool, group_regions: bool = True
+) -> pd.Series:
     """Draw one map, and return the colour of each leading point."""
     if len(one.lines):
         _lines(ax, one)
     if one.lead == "item":
         _persons_behind_items(ax, one, persons)
         colors = _points(ax, one.items, one.item_noun, True, _Look(MAIN, "o", size=48))
+        if len(one.groups):
+            draw_groups(ax, one, _colors_used(one.items), group_regions)
     else:
         colors = _points(ax, one.persons, "persons", True, _Look("#444444", "o", size=36))
         if len(one.items):

@@ -93,9 +93,9 @@ def _figure_for(found: Sequence[MapCoordinates]) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, k + 1) for k in range(len(found))]
 
 
-def _add_legend(figure: Figure, panels: Sequence[Axes]) -> None:
+def _add_legend(figure: Figure) -> None:
     entries: dict[str, Artist] = {}
-    for ax in panels:
+    for ax in figure.axes:
         handles, texts = ax.get_legend_handles_labels()
         entries |= dict(zip(texts, handles, strict=True))
     if entries:
@@ -106,6 +106,31 @@ def _add_legend(figure: Figure, panels: Sequence[Axes]) -> None:
             handletextpad=0,
             ncols=1 + len(entries) // 35,
         )
+
+
+def finish_maps(
+    figure: Figure,
+    panels: Sequence[Axes],
+    found: Sequence[MapCoordinates],
+    colors: Sequence[pd.Series],
+    labels: LabelChoice,
+    notes: Sequence[str],
+) -> None:
+    """Give a figure its legend, and the maps among its panels their captions, limits and labels."""
+    for ax, one in zip(panels, found, strict=True):
+        text = " ".join([*one.captions, *notes])
+        caption = textwrap.fill(text, 130 if one.is_strip else 90)
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{caption}".strip())
+    if panels:
+        _share_limits(panels, found)
+    _add_legend(figure)
+
+    # Labels are placed in points, so the layout must stand still first.
+    figure.draw_without_rendering()
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for ax, one, of_points in zip(panels, found, colors, strict=True):
+        _label(ax, one, labels, of_points)
 
 
 @styled
@@ -124,6 +149,7 @@ def plot_map(
 ) -> Figure:
     """Draw the interaction map, or a network on its positions.
 
+    A fit's groups are drawn at their mean positions, with credible regions and, over waves, arrows.
     In a network of persons, what is said below of the items holds for the persons, and `color` may
     name any column of `person_table`.
 
@@ -183,18 +209,9 @@ def plot_map(
         draw_contours(panels[0], first, color)
     if regions and first.leading["width"].max() > 1e-6:
         notes.append(f"Ellipses hold {ci_prob:.0%} of each {first.lead}'s draws.")
+    if len(first.groups):
+        notes.append(f"Each diamond's region holds {ci_prob:.0%} of that mean's draws.")
     if labels is None and len(first.leading) > MOST_LABELS:
         notes.append(f"The {MOST_LABELS // 2} outermost {first.lead}s are labelled.")
-    for ax, one in zip(panels, found, strict=True):
-        caption = textwrap.fill(" ".join([*one.captions, *notes]), 130 if one.is_strip else 90)
-        ax.set_xlabel(f"{ax.get_xlabel()}\n{caption}".strip())
-    _share_limits(panels, found)
-    _add_legend(figure, panels)
-
-    # Labels are placed in points, so the layout must stand still first.
-    figure.draw_without_rendering()
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
-    for ax, one, of_points in zip(panels, found, colors, strict=True):
-        _label(ax, one, labels, of_points)
+    finish_maps(figure, panels, found, colors, labels, notes)
     return figure

@@ -88,6 +88,8 @@ class Methods:
         description = self._fit.description
         if isinstance(self._fit, ItemFit) and self._fit.traits:
             yield f"The traits were {listing(self._fit.traits, 30)}."
+        if isinstance(self._fit, ItemFit) and self._fit.form.has_classes and self._fit.has_map:
+            yield "Mean abilities are reported net of the mean distance from the items."
         for source in self._fit.sources:
             if isinstance(source, Responses) and reversed_items(source):
                 yield f"Answers to {listing(reversed_items(source), 30)} were reverse-scored."
@@ -143,7 +145,7 @@ class Methods:
             f"them by bridge sampling {self._cite(_BRIDGE_SAMPLING)} with the persons "
             "integrated out."
         )
-        if not fit.approximate:
+        if not (fit.approximate or (isinstance(fit, ItemFit) and fit.form.waves)):
             yield "Between iterations, further steps with the persons integrated out aided mixing."
         if fit.n_modes > 1:
             yield from fit.about_modes
@@ -186,5 +188,6 @@ def _size_of_table(answers: int, persons: int, items: int) -> str:
 def _size_of(source: Responses | Network) -> str:
     persons = len(source.persons)
     if isinstance(source, Responses):
-        return _size_of_table(len(source.value), *source.shape)
+        size = _size_of_table(len(source.value), len(source.respondents[1]), len(source.items))
+        return f"{size} at {len(source.waves)} waves" if len(source.waves) > 1 else size
     return f"{'a directed' if source.directed else 'an undirected'} network of {persons:,} persons"

@@ -15,6 +15,7 @@ from lsirm_pymc.core.aliases import FilePath
 from lsirm_pymc.data.options import keyed_items
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import ConvergenceWarning, listing
+from lsirm_pymc.plots.change import plot_change
 from lsirm_pymc.plots.checks import plot_evidence, plot_gof
 from lsirm_pymc.plots.interactive import plot_map_interactive
 from lsirm_pymc.plots.maps import plot_map
@@ -24,6 +25,7 @@ from lsirm_pymc.reports.tables import (
     item_section,
     modes_table,
     network_sections,
+    population_sections,
     reliability_section,
 )
 from lsirm_pymc.reports.writing import write_whole
@@ -159,6 +161,8 @@ def render(
         clusters=clusters,
         checks=_checks(fit),
         sections=sections,
+        population=population_sections(review.overview) if review else [],
+        change_image=_png(plot_change(idata)) if review and review.fit.form.waves else None,
         methods=Methods(fit, axes_chosen=bool(found and found.axes)),
     )
 

@@ -10,10 +10,26 @@ from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.networks.fit import NetworkFit
 from lsirm_pymc.stats.exam.review import Review
+from lsirm_pymc.stats.groups.overview import HEADINGS, Overview
 from lsirm_pymc.stats.maps.clusters import Clusters
 from lsirm_pymc.stats.maps.modes import modes
 
 _ITEM_ESTIMATES = ("easiness", "difficulty", "alpha")
+_ABOUT_SHIFTS = (
+    " Shift is a length on the map, in logits. A shift probability above 0.95 is clear evidence of "
+    "a shift, and one under that is no evidence against it."
+)
+_ABOUT_POPULATION = {
+    "change": "The mean ability at each wave, and its change, with 90% intervals. Probability is "
+    "that of a rise.",
+    "change_differences": "How much more one group changed than another since the first wave. In a "
+    "trial, this is the effect. Probability is that of a positive difference.",
+    "group_differences": "Differences in mean ability and ratios of SDs, with 90% intervals. "
+    "Probability is that of a positive difference.",
+    "groups": "The mean ability, net of any map, and the SD of the trait, with 90% intervals.",
+    "position_effects": "For one unit of each covariate.",
+    "item_differences": "Differences at equal ability, with 95% intervals.",
+}
 
 
 class Section(NamedTuple):
@@ -91,6 +107,30 @@ def item_section(review: Review, clusters: Clusters | str) -> Section:
         "are near 1 for an item that fits."
     )
     return Section("Items", about, shown.join(notes).set_axis(labelled(table).index))
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """Show each estimate with its interval, and the index as columns."""
+    shown = labelled(table).drop(columns=["posterior", "reversed", "flagged"], errors="ignore")
+    shown = shown.drop(columns=shown.filter(regex=r"^z\d+_sd$").columns)
+    flat = _compact(shown).reset_index().rename(columns=lambda name: name.replace("_", " "))
+    return flat.set_index(flat.columns[0])
+
+
+def population_sections(overview: Overview) -> list[Section]:
+    """Show the tables on groups and waves."""
+    sections = []
+    for name, table in overview.tables.items():
+        if name not in _ABOUT_POPULATION:
+            continue
+        about = _ABOUT_POPULATION[name]
+        if "shift" in table:
+            about += _ABOUT_SHIFTS
+        if name == "item_differences":
+            about = f"{table['flagged'].sum()} of {len(table)} are flagged. {about}"
+            table = table.query("flagged")
+        sections.append(Section(HEADINGS[name], about, _flat(table)))
+    return sections
 
 
 def network_sections(fit: NetworkFit) -> list[Section]:

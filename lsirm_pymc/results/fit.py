@@ -49,6 +49,17 @@ class Folds(NamedTuple):
     of_observation: Array
 
 
+class GroupPoints(NamedTuple):
+    """The mean positions of groups at waves: what they are called, and (draw, point, axis).
+
+    `names` has each point's ``group`` and ``wave``, which are empty text where there are none.
+    """
+
+    noun: str
+    names: pd.DataFrame
+    draws: Array
+
+
 def no_lines() -> pd.DataFrame:
     """Make the table of a map that has no lines."""
     return pd.DataFrame({"a": [], "b": []}, dtype=int)
@@ -69,6 +80,7 @@ class Points:
         The name of each axis; none if places mean nothing.
     lines : DataFrame
         ``a`` and ``b`` count the leading points, and ``edge`` is a line's weight if it has one.
+    groups : GroupPoints, optional
     """
 
     names: dict[Side, pd.Index]
@@ -81,6 +93,7 @@ class Points:
     turnable: bool = True
     reversed_items: Sequence[str] = ()
     lines: pd.DataFrame = field(default_factory=no_lines)
+    groups: GroupPoints | None = None
 
 
 def numbered_axes(ndim: int) -> list[str]:

@@ -28,6 +28,7 @@ from lsirm_pymc.models.irt.irt3pl import IRT3PL
 from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
 from lsirm_pymc.models.irt.model import ItemModel, ModelOptions
 from lsirm_pymc.models.irt.options import FamilyChoice, can_be_guessed, check_ndim, item_families
+from lsirm_pymc.models.irt.population_options import Aspects, aspects_of
 from lsirm_pymc.models.irt.trait_options import TraitChoice
 from lsirm_pymc.models.registry import baseline_of, item_model
 from lsirm_pymc.results.items.fit import ItemFit
@@ -68,7 +69,12 @@ class _Models:
     def build(self, ndim: int, guessing: bool = False) -> pm.Model:
         """Build the model with so many axes; 0 is the classical one."""
         if not ndim:
-            return self.classical(guessing)(self.data, **self.options)
+            options = self.options.copy()
+            if self.main.has_map:
+                options["differ"] = [
+                    x for x in aspects_of(options.get("differ")) if x != "position"
+                ]
+            return self.classical(guessing)(self.data, **options)
         floors = "estimated" if guessing else None
         return self.main(self.data, ndim=ndim, gamma=self.gamma, guessing=floors, **self.options)
 
@@ -78,13 +84,14 @@ class _Models:
             self._predicted[ndim, guessing] = predictive(self.build(ndim, guessing), settings)
         return self._predicted[ndim, guessing]
 
-    def on_a_sample(self, rng: np.random.Generator) -> "_Models":
-        """Give the same models for few enough persons that fits are cheap."""
-        data = self.data
-        if len(data.value) <= _MOST_CHEAP_CELLS and not data.parts:
-            return self
-        persons = _MOST_CHEAP_CELLS * len(data.persons) // len(data.value)
-        return replace(self, data=data.sample(persons, rng))
+    def made_cheap(self, rng: np.random.Generator) -> "_Models":
+        """Give the same models for few enough persons, at one wave each and in one population."""
+        data = self.data.one_wave_each(rng) if self.data.wave_columns else self.data
+        if len(data.value) > _MOST_CHEAP_CELLS or data.parts:
+            data = data.sample(_MOST_CHEAP_CELLS * len(data.persons) // len(data.value), rng)
+        options = self.options.copy()
+        options.update({"groups": None, "position_formula": None, "differ": None})
+        return replace(self, data=data, options=options)
 
     @property
     def guessing_may_rival_map(self) -> bool:
@@ -204,6 +211,10 @@ def analyse(
     formula: str | None = None,
     trait_shape: str = "normal",
     testlets: TraitChoice = None,
+    groups: str | None = None,
+    position_formula: str | None = None,
+    differ: Aspects = None,
+    repeats: bool = True,
     item_groups: str | None = None,
     max_time: float | None = None,
     checkpoints: FilePath | None = None,
@@ -225,9 +236,12 @@ def analyse(
     ndim : int or "auto"
         ``"auto"`` goes from 2 axes up to at most 6, while the next one improves the prediction of
         new persons clearly and by at least 8% of all that the map gains. A smaller gain
-        counts only if the next axis brings none. Cheap fits decide that.
+        counts only if the next axis brings none. Cheap fits decide that, on one wave of each
+        person and without groups.
     family, gamma, priors, traits, formula, trait_shape, testlets
         As for the model's factory, but `gamma` is "spike_slab" by default.
+    groups, position_formula, differ, repeats
+        Likewise.
     item_groups : str, optional
         The `groups` of `dependence_checks`, which the fit without a map is put to.
     max_time : float, optional
@@ -247,7 +261,7 @@ def analyse(
         That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold.
     """
     clock = _Clock(max_time)
-    data = as_responses(data)
+    data = as_responses(data, groups)
     main = item_model(model or LSIRM2PL.name)
     sampling["method"], _ = method_for(data, sampling.get("method"))
     gamma = "spike_slab" if gamma is None else gamma
@@ -258,10 +272,16 @@ def analyse(
         formula=formula,
         trait_shape=trait_shape,
         testlets=testlets,
+        groups=groups,
+        position_formula=position_formula,
+        differ=differ,
+        repeats=repeats,
     )
     models = _Models(main, data, gamma, options)
-    cheap = models.on_a_sample(np.random.default_rng(0))
+    cheap = models.made_cheap(np.random.default_rng(0))
     n_axes = check_ndim(ndim) if main.has_map and ndim != "auto" else 0
+    if groups or position_formula or differ or data.wave_columns:
+        models.build(n_axes or 2 * main.has_map)  # so that a refusal comes before any cheap fit
     asked = {"model": main.name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
     steps = Checkpoints(checkpoints, data, {**asked, **options, **sampling})
     saved: SavedAnalysis = {}

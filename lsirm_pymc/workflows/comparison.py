@@ -170,6 +170,7 @@ def compare_dimensions(
     priors: Priors | str | None = None,
     traits: TraitChoice = None,
     formula: str | None = None,
+    groups: str | None = None,
     ic: str = "loo",
     **sampling: Unpack[TimedFitOptions],
 ) -> Dimensions:
@@ -182,7 +183,7 @@ def compare_dimensions(
         0 is the model without a map.
     model : str
         A key of `zoo`, for an item response model with a map.
-    family, priors, traits, formula
+    family, priors, traits, formula, groups
         As for the model's factory.
     ic : {"loo", "waic", "kfold"}
     **sampling
@@ -195,8 +196,10 @@ def compare_dimensions(
     with_map = item_model(model)
     if not with_map.has_map:
         raise ValueError(f"model={model!r} has no map. Choose 'lsirm1pl' or 'lsirm2pl'.")
-    data = as_responses(data)
-    options = ModelOptions(family=family, priors=priors, traits=traits, formula=formula)
+    data = as_responses(data, groups)
+    options = ModelOptions(
+        family=family, priors=priors, traits=traits, formula=formula, groups=groups
+    )
     models = {
         ndim: with_map(data, ndim=ndim, **options)
         if ndim

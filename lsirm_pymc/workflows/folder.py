@@ -1,8 +1,9 @@
 """The folder of results, replaced only once every file is ready."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -11,34 +12,43 @@ from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families import family_named
 from lsirm_pymc.memory import give_back_freed
 from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
-from lsirm_pymc.models.irt.options import FamilyChoice, item_families
+from lsirm_pymc.models.irt.options import item_families
 from lsirm_pymc.models.registry import item_model
+from lsirm_pymc.plots.change import plot_change
 from lsirm_pymc.plots.maps import plot_map
 from lsirm_pymc.reports.page import clusters_if_any, render
 from lsirm_pymc.reports.spreadsheets import write_table
 from lsirm_pymc.stats.classical.distractors import distractors
 from lsirm_pymc.stats.exam.review import Review
+from lsirm_pymc.stats.groups.overview import HEADINGS, table_names
 from lsirm_pymc.stats.maps.clusters import Clusters
 from lsirm_pymc.stats.tables.parameters import person_table, threshold_table
 from lsirm_pymc.workflows.checkpoints import remove_checkpoints, save_fit
 from lsirm_pymc.workflows.replacing import UNFINISHED, replace_all
 
 WITHOUT_MAP = "fit_without_map.nc"
-FILES = (
+_USUAL = (
     "fit.nc", WITHOUT_MAP, "items.csv", "options.csv", "persons.csv", "thresholds.csv", "map.png",
     "report.html",
 )  # fmt: skip
+FILES = (*_USUAL, "change.png", *(f"{name}.csv" for name in HEADINGS))
 
 
-def files_of(data: Responses, model: str | None, family: FamilyChoice) -> list[str]:
-    """Name the files that an analysis will write."""
-    files = list(FILES)
-    if not item_model(model or LSIRM2PL.name).has_map:
+def files_of(data: Responses, options: Mapping[str, Any]) -> list[str]:
+    """Name the files that an analysis with these options will write."""
+    has_waves = len(data.waves) > 1
+    asked = (bool(options.get(name)) for name in ("groups", "position_formula", "differ"))
+    files = [*_USUAL, *(f"{name}.csv" for name in table_names(has_waves, *asked))]
+    if has_waves:
+        files.append("change.png")
+    if not item_model(options.get("model") or LSIRM2PL.name).has_map:
         files.remove("map.png")
         files.remove(WITHOUT_MAP)
     if data.choices is None:
         files.remove("options.csv")
-    if not any(family_named(name).has_thresholds for name in item_families(data, family)):
+    if not any(
+        family_named(name).has_thresholds for name in item_families(data, options.get("family"))
+    ):
         files.remove("thresholds.csv")
     return files
 
@@ -69,6 +79,10 @@ def _write_all(review: Review, folder: Path) -> None:
     give_back_freed()
     if len(fit.design.cut_item):
         write_table(threshold_table(idata), folder / "thresholds.csv")
+    for name, table in review.overview.tables.items():
+        write_table(table, folder / f"{name}.csv")
+    if fit.form.waves:
+        plot_change(idata).savefig(folder / "change.png", dpi=150)
     if fit.has_map:
         plot_map(idata, color=color).savefig(folder / "map.png", dpi=150)
     (folder / "report.html").write_text(render(idata, clusters, review), encoding="utf-8")

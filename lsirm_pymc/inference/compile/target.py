@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.initial_point import make_initial_point_fn
-from pytensor.graph import ancestors, vectorize_graph
+from pytensor.graph import ancestors, graph_replace, vectorize_graph
 from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.core.aliases import Array
@@ -271,7 +271,10 @@ class Target(ABC):
         if not isinstance(op, Observed):
             return None
         y = self.fitted_to if variable is self.response else self.observed(variable)
-        values = self.model.replace_rvs_by_values(list(op.named(variable.owner.inputs).values()))
+        graphs = list(op.named(variable.owner.inputs).values())
+        if self._fused and self.declared.shortcuts:  # a changed model no longer has those parts
+            graphs = graph_replace(graphs, self.declared.shortcuts, strict=False)
+        values = self.model.replace_rvs_by_values(graphs)
         inputs = dict(zip(op.input_names, values, strict=True))
         if self._fused and isinstance(op.likelihood, ItemLikelihood):
             return fused_log_likelihood(op.likelihood.design, inputs, y, self._dtype)

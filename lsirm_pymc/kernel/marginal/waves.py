@@ -27,7 +27,7 @@ from lsirm_pymc.kernel.versions import versions_of
 MOST_WAVES = 8
 MOST_COORDINATES = 16  # of a respondent
 
-_ERROR = 3e-3  # of the sum over one lasting effect
+_ERROR = 0.01  # of the sum over one lasting effect
 _FEWEST_POINTS = 3
 _MOST_POINTS = 21
 
@@ -46,7 +46,7 @@ def _most_information(design: Design) -> float:
     """Bound roughly what one answer tells of its eta."""
     bounds = []
     for part in design.parts:
-        bound = 0.5 / part.family.unit_of_eta(design.y[np.isin(design.item, part.items)]) ** 2
+        bound = 1 / 3 / part.family.unit_of_eta(design.y[np.isin(design.item, part.items)]) ** 2
         if isinstance(part.family, PartialCredit):
             bound *= max(1, (design.categories[part.items].max() - 1) / 2)
         bounds.append(bound)
@@ -145,7 +145,7 @@ class WaveLikelihood(MarginalLikelihood):
         values, axes = np.linalg.eigh(precision - np.eye(size))
         information = (axes * np.maximum(values, 0)[:, None]) @ axes.mT
         pull = (information + np.eye(size)) @ alone.centre[..., None]
-        blur = 1 + side.repeat_sd**2 * self.information / 2
+        blur = 1 + side.repeat_sd**2 * self.information
 
         to_row = placing.over_waves.reshape(placing.n_waves, size, -1)[self.wave]
         firsts = self._first_row[:-1]

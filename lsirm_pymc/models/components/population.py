@@ -6,14 +6,17 @@ The first wave has no change, and both sums over the groups are 0 when each coun
 the average person at the first wave sets the origin of the trait and of the map.
 """
 
+from typing import NamedTuple, cast
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.core.arrays import shared
-from lsirm_pymc.core.declarations import Role, declare, declare_prior
+from lsirm_pymc.core.declarations import Role, declarations, declare, declare_prior
 from lsirm_pymc.core.scales import normal_text, sd_text
+from lsirm_pymc.kernel.fused.rows import InRows, RowsVariant
 from lsirm_pymc.kernel.marginal.placing import autoregression_root
 from lsirm_pymc.models.components.base import Building
 from lsirm_pymc.models.components.correlations import correlation_root
@@ -38,10 +41,6 @@ def population_coordinates(population: Population) -> dict[str, object]:
 def _class_dims(population: Population) -> Dims:
     sizes = {"group": len(population.groups), "wave": len(population.waves)}
     return tuple(dim for dim, size in sizes.items() if size)
-
-
-def _role(population: Population) -> Role:
-    return "unit" if population.is_pooled else "nuisance"
 
 
 def _over_groups(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
@@ -79,28 +78,59 @@ def _prior_text(population: Population, what: str, sd: float) -> str:
     return f"{effects} normal, with {sd_text('an SD between groups', sd)}{of_waves}"
 
 
-def _in_rows(population: Population, by_class: TensorVariable) -> TensorVariable:
-    """Give each row the value of its group and wave."""
-    if population.group is None or population.wave is None:
-        return by_class[shared("class", population.classes())]
-    return pt.join_dims(by_class, 0, 2)[shared("class", population.classes())]
+class Standard(NamedTuple):
+    """Standard normals for each row. With waves, a `root` makes them of `raw` ones by wave."""
+
+    rows: TensorVariable
+    raw: TensorVariable | None = None
+    root: TensorVariable | None = None
 
 
-def _over_waves(
-    population: Population, name: str, root: TensorVariable, dims: Dims
-) -> TensorVariable:
+def _over_waves(population: Population, name: str, root: TensorVariable, dims: Dims) -> Standard:
     """Add standard normals for every wave, correlate them by a root, and keep the table's rows."""
     raw = declare(pm.Normal(name, dims=("wave", "respondent", *dims)), "latent")
     correlated = root @ raw.reshape((raw.shape[0], -1))
     place = population.wave * len(population.respondents) + population.respondent  # type: ignore[operator]
-    return correlated.reshape((-1, *raw.shape[2:]))[shared("place", place)]
+    return Standard(correlated.reshape((-1, *raw.shape[2:]))[shared("place", place)], raw, root)
 
 
-def add_standard_traits(building: Building, dims: Dims) -> TensorVariable:
+def located(
+    population: Population,
+    standard: Standard,
+    width: int,
+    mean: TensorVariable,
+    sd: TensorVariable | None = None,
+) -> TensorVariable:
+    """Give each row's `width` standard normals the mean and any SD of its group and wave."""
+    classes = population.classes()
+    of_class = shared("class", classes)
+    shape = -1, width
+    rows = standard.rows.reshape(shape)
+    means = mean.reshape(shape)
+    sds = pt.ones((1, width)) if sd is None else sd.reshape(shape)
+    values = means[of_class] + (rows if sd is None else sds[of_class] * rows)
+
+    raw = rows[None]
+    root = pt.ones((1, 1))
+    respondent = wave = np.zeros(len(classes))
+    if standard.raw is not None and standard.root is not None:
+        raw = standard.raw.reshape((standard.raw.shape[0], *shape))
+        root = standard.root
+        respondent = np.asarray(population.respondent)
+        wave = np.asarray(population.wave)
+    in_rows = InRows(RowsVariant(width, standard.root is not None, sd is not None))
+    indices = (shared("row", x.astype("uint32")) for x in (classes, respondent, wave))
+    declarations().shortcuts[values] = cast(
+        TensorVariable, in_rows(raw, root, means, sds, *indices)
+    )
+    return values
+
+
+def add_standard_traits(building: Building, dims: Dims) -> Standard:
     """Add each row's standard normal traits, which correlate over any waves."""
     population = building.terms.population
     if population.wave is None:
-        return declare(pm.Normal("theta_raw", dims=("person", *dims)), "latent")
+        return Standard(declare(pm.Normal("theta_raw", dims=("person", *dims)), "latent"))
     root = correlation_root("wave", list(population.waves), building.priors.correlation)
     return _over_waves(population, "theta_raw", root, dims)
 
@@ -108,26 +138,24 @@ def add_standard_traits(building: Building, dims: Dims) -> TensorVariable:
 def add_trait_moments(
     building: Building, sd: TensorVariable | float, dims: Dims
 ) -> tuple[TensorVariable, TensorVariable]:
-    """Add the trait's mean and SD by group and wave, about 0 and `sd`, and give each row's."""
+    """Add the trait's mean and SD by group and wave, which lie about 0 and `sd`."""
     population = building.terms.population
     priors = building.priors
     declare_prior(_prior_text(population, "the mean of theta", priors.effect))
     declare_prior(_prior_text(population, "its log SD", priors.group_log_sd))
-    moments = {
-        "population_mean": _by_class(population, "mean", priors.effect, dims),
-        "population_sd": sd * pt.exp(_by_class(population, "log_sd", priors.group_log_sd, dims)),
-    }
-    mean, spread = (
-        pm.Deterministic(name, value, dims=(*_class_dims(population), *dims))
-        for name, value in moments.items()
+    means = _by_class(population, "mean", priors.effect, dims)
+    sds = sd * pt.exp(_by_class(population, "log_sd", priors.group_log_sd, dims))
+    role: Role = "unit" if population.is_pooled else "nuisance"
+    dims = *_class_dims(population), *dims
+    return (
+        declare(pm.Deterministic("population_mean", means, dims=dims), role),
+        declare(pm.Deterministic("population_sd", sds, dims=dims), role),
     )
-    role = _role(population)
-    return _in_rows(population, declare(mean, role)), _in_rows(population, declare(spread, role))
 
 
-def _standard_positions(population: Population) -> TensorVariable:
+def _standard_positions(population: Population) -> Standard:
     if population.wave is None:
-        return declare(pm.Normal("z_raw", dims=("person", "axis")), "latent")
+        return Standard(declare(pm.Normal("z_raw", dims=("person", "axis")), "latent"))
     declare_prior("the correlation of a position with that at the next wave uniform from 0 to 1")
     stability = declare(pm.Beta("position_stability", 1, 1), "population")
     root = autoregression_root(stability, len(population.waves))
@@ -138,12 +166,13 @@ def add_moved_positions(building: Building, gamma: TensorVariable) -> TensorVari
     """Add z, about the mean that a row's group, wave and covariates give it."""
     population = building.terms.population
     sd = building.priors.group_position
-    z = _standard_positions(population)
+    standard = _standard_positions(population)
+    z = standard.rows
     if dims := _class_dims(population):
         declare_prior(_prior_text(population, "the mean position", sd))
         means = _by_class(population, "position", sd, ("axis",))
         means = pm.Deterministic("population_position", means, dims=(*dims, "axis"))
-        z = z + _in_rows(population, declare(means, "latent"))
+        z = located(population, standard, building.ndim, declare(means, "latent"))
         # Convergence is judged on what rotation leaves alone.
         lengths = gamma * pt.sqrt((means**2).sum(axis=-1))
         declare(pm.Deterministic("population_remoteness", lengths, dims=dims), "unit")
@@ -152,14 +181,13 @@ def add_moved_positions(building: Building, gamma: TensorVariable) -> TensorVari
             f"effects on the position ~ {normal_text((0, sd))}, for an indicator's step or two SDs "
             "of a number"
         )
-        steps = shared("step", [x.scale for x in population.position_columns])[:, None]
-        raw = pm.Normal("position_step", 0, sd, dims=("position_covariate", "axis"))
-        slopes = pm.Deterministic(
-            "position_slope", declare(raw, "latent") / steps, dims=("position_covariate", "axis")
-        )
+        dims = "position_covariate", "axis"
+        steps = shared("step", [column.scale for column in population.position_columns])
+        by_step = declare(pm.Normal("position_step", 0, sd, dims=dims), "latent")
+        slopes = pm.Deterministic("position_slope", by_step / steps[:, None], dims=dims)
         z = z + shared("position_covariates", covariates) @ declare(slopes, "latent")
-        lengths = gamma * pt.sqrt((raw**2).sum(axis=-1))
-        declare(pm.Deterministic("position_reach", lengths, dims="position_covariate"), "unit")
+        lengths = gamma * pt.sqrt((by_step**2).sum(axis=-1))
+        declare(pm.Deterministic("position_reach", lengths, dims=dims[0]), "unit")
     return pm.Deterministic("z", z, dims=("person", "axis"))
 
 

@@ -12,7 +12,12 @@ from lsirm_pymc.core.trait_shape import N_RAMPS, shape_from, shaped
 from lsirm_pymc.models.components.base import Building, Component, ItemTruth
 from lsirm_pymc.models.components.correlations import correlation_root
 from lsirm_pymc.models.components.effects import varying_effects_text
-from lsirm_pymc.models.components.population import add_standard_traits, add_trait_moments
+from lsirm_pymc.models.components.population import (
+    Standard,
+    add_standard_traits,
+    add_trait_moments,
+    located,
+)
 from lsirm_pymc.models.formula.terms import Terms
 
 _STEEPNESS_SD = 1.0
@@ -45,18 +50,23 @@ class Traits(Component):
             return {"theta": self._several(building, mean, unit_sd)}
         sd: TensorVariable | float = 1.0 if unit_sd else add_sd("sigma_theta", priors.sigma_theta)
         if estimated or form.has_classes:
-            standard = add_standard_traits(building, ())
-            if estimated:
-                standard = shaped(standard, self._shape())
-            if form.has_classes:
-                of_class, sd = add_trait_moments(building, sd, ())
-                mean = mean + of_class
-            return {"theta": pm.Deterministic("theta", mean + sd * standard, dims="person")}
+            theta = mean + self._uncentred(building, sd)
+            return {"theta": pm.Deterministic("theta", theta, dims="person")}
         return {
             "theta": declare(
                 pm.Normal("theta", mean, sd, dims="person"), "latent", sd="sigma_theta"
             )
         }
+
+    def _uncentred(self, building: Building, sd: TensorVariable | float) -> TensorVariable:
+        """Add one trait by way of standard normals, which take a shape, or a group's moments."""
+        standard = add_standard_traits(building, ())
+        if building.form.trait_shape == "estimated":
+            standard = Standard(shaped(standard.rows, self._shape()))
+        if not building.form.has_classes:
+            return sd * standard.rows
+        means, sds = add_trait_moments(building, sd, ())
+        return located(building.terms.population, standard, 1, means, sds)[:, 0]
 
     def _shape(self) -> TensorVariable:
         """Add the shape of a trait with mean 0 and SD 1."""
@@ -75,7 +85,7 @@ class Traits(Component):
         priors = building.priors
         names = [trait.name for trait in terms.traits]
         pm.modelcontext(None).add_coord("trait", names)
-        theta = add_standard_traits(building, ("trait",))
+        theta = add_standard_traits(building, ("trait",)).rows
         if terms.correlated_traits:
             theta = theta @ correlation_root("trait", names, priors.correlation).T
 
@@ -98,9 +108,13 @@ class Traits(Component):
         abilities = building.terms.abilities
         if abilities.all():
             means, spreads = add_trait_moments(building, sds, ("trait",))
-            return means + spreads * standard
-        mean, spread = add_trait_moments(building, sds[0], ())
-        return mean[:, None] * abilities + pt.where(abilities, spread[:, None], sds) * standard
+        else:
+            mean, spread = add_trait_moments(building, sds[0], ())
+            means = mean[..., None] * abilities
+            spreads = pt.where(abilities, spread[..., None], sds)
+        return located(
+            building.terms.population, Standard(standard), len(abilities), means, spreads
+        )
 
     def _general_and_slope_sds(self, terms: Terms, unit_sd: bool, priors: Priors) -> TensorVariable:
         """Add the SD of a general trait, and those of testlets or slopes on properties of items."""

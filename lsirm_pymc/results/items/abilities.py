@@ -66,7 +66,7 @@ def chunks(predictor: Predictor) -> Iterator[slice]:
     return (slice(k, min(k + size, persons)) for k in range(0, persons, size))
 
 
-def _mean_penalties(
+def mean_penalties(
     predictor: Predictor, persons: slice, items: Array | slice
 ) -> tuple[Array, Array]:
     """Average the penalty for each of these persons, and for each of these items."""
@@ -101,7 +101,7 @@ def item_penalties(predictor: Predictor) -> Array:
         return population_penalties(predictor.design.structure, predictor.inputs)
     total = np.zeros(predictor.inputs["beta"].shape)
     for persons in chunks(predictor):
-        _, of_item = _mean_penalties(predictor, persons, slice(None))
+        _, of_item = mean_penalties(predictor, persons, slice(None))
         total += (persons.stop - persons.start) * of_item
     return total / predictor.inputs["theta"].shape[1]
 
@@ -144,7 +144,7 @@ def ability_draws(predictor: Predictor, persons: slice, scale: AbilityScale) -> 
         slopes = slopes * design.structure.abilities
 
     def ability(items: Array) -> Array:
-        penalty, _ = _mean_penalties(predictor, persons, items)
+        penalty, _ = mean_penalties(predictor, persons, items)
         net = np.einsum("sjk,sk->sj", theta, slopes[:, items].mean(axis=1)) - penalty
         net += scale.item_penalties[:, items].mean(axis=1, keepdims=True)
         return net / alpha[:, items].mean(axis=1, keepdims=True)

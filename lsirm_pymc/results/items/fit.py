@@ -18,11 +18,21 @@ from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.models.formula.syntax import split_formula
 from lsirm_pymc.models.formula.terms import coefficients_name, group_label
 from lsirm_pymc.models.registry import item_model
-from lsirm_pymc.results.fit import Fit, Folds, LogLikelihood, Points, Side, check_by, numbered_axes
+from lsirm_pymc.results.fit import (
+    Fit,
+    Folds,
+    GroupPoints,
+    LogLikelihood,
+    Points,
+    Side,
+    check_by,
+    numbered_axes,
+)
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.abilities import chunks
 from lsirm_pymc.results.items.likelihood import likelihood_of_cells, likelihood_of_rows
 from lsirm_pymc.results.items.person_table import tabulate_persons
+from lsirm_pymc.results.items.population import PopulationDraws
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.redrawing import in_stretches
 from lsirm_pymc.results.items.summaries import read_summary
@@ -67,6 +77,8 @@ class ItemFit(ItemPosterior, Fit):
             captions.append(f"Persons near an item marked{MARK} give it low answers.")
         if len(linked_items(data)) > 1:
             captions.append("Some groups share no item; distances between them mean nothing.")
+        if "position" in self.form.items_differ:
+            captions.append("Items lie where the largest group, or the average of many, has them.")
         mean_z = self.mean_positions("z")
         return Points(
             {"item": data.items[self.placed_items], "person": data.persons[self.placed_persons]},
@@ -76,7 +88,18 @@ class ItemFit(ItemPosterior, Fit):
             captions=captions,
             subtitle=f"gamma = {self['gamma'].mean():.2f}",
             reversed_items=reversed_items(data),
+            groups=self._group_points() if self.form.has_classes else None,
         )
+
+    def _group_points(self) -> GroupPoints:
+        population = PopulationDraws(self)
+        group, wave = np.nonzero(population.n)
+        names = {
+            "group": population.groups[group] if self.form.groups else "",
+            "wave": population.waves[wave] if self.form.waves else "",
+        }
+        noun = self.form.groups or "mean position"
+        return GroupPoints(noun, pd.DataFrame(names), population.positions[:, group, wave])
 
     def attributes(self, side: Side) -> pd.DataFrame:
         return self.data.item_info if side == "item" else self.data.person_info

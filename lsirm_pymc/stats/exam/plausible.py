@@ -16,6 +16,7 @@ from scipy import stats
 from lsirm_pymc.core.aliases import Array, Labels, Seed
 from lsirm_pymc.data.scoring import as_list, check_names
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
+from lsirm_pymc.kernel.marginal.placing import Placing
 from lsirm_pymc.models.formula.person_terms import effects_on_persons
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.items.fit import ItemFit
@@ -96,12 +97,17 @@ def _background(info: pd.DataFrame, by: Labels | None, estimate: Array) -> list[
     return [name for name in names if name not in scores]
 
 
-def _prior_means(fit: ItemFit) -> Array:
-    """Give what a formula has already added to each person's prior mean."""
+def _prior_moments(fit: ItemFit) -> tuple[Array, Array]:
+    """Give each person's prior mean by trait, and their prior SD over the typical one."""
+    structure = fit.design.structure
     terms = Terms(fit.data, fit.form)
-    effects = effects_on_persons(terms, lambda name: fit[name].mean(axis=0, keepdims=True))
-    means = effects.get("theta_mean", np.zeros((1, len(fit.data.persons))))
-    return means.T * fit.design.structure.abilities
+    prior = effects_on_persons(terms, lambda name: fit[name].mean(axis=0, keepdims=True))
+    prior = {name: x[0] for name, x in prior.items()}
+    if fit.form.has_classes:
+        prior |= {name: fit[name].mean(axis=0) for name in ("population_mean", "population_sd")}
+    placing = Placing.of(structure, prior, len(fit.data.persons))
+    mean, sd = (x[:, : structure.n_traits] for x in (placing.mean, placing.sd))
+    return mean, sd / sd.mean(axis=0)
 
 
 def _conditioned(persons: _Persons, x: Array, rng: np.random.Generator) -> Array:
@@ -187,13 +193,18 @@ def plausible_values(
     (rng,) = np.random.default_rng(random_seed).spawn(1)
     persons = _persons(fit, n, rng)
     info = fit.data.person_info
+    if fit.data.wave_columns:
+        info = info.drop(columns=fit.data.wave_columns[0])  # the ids
     names = _background(info, by, persons.mean[:, 0])
     if names:
-        centre = _prior_means(fit)
+        centre, spread = _prior_moments(fit)
         centre = centre + (persons.mean - centre).mean(axis=0)
         x = np.hstack([np.ones((len(info), 1)), *(_coded(info[name]) for name in names)])
-        about_centre = persons._replace(mean=persons.mean - centre)
-        values = centre + _conditioned(about_centre, x[:, x.any(axis=0)], rng)
+        alike = persons._replace(
+            mean=(persons.mean - centre) / spread,
+            covariance=persons.covariance / (spread[:, :, None] * spread[:, None]),
+        )
+        values = centre + spread * _conditioned(alike, x[:, x.any(axis=0)], rng)
     else:
         values = persons.mean + _times(np.linalg.cholesky(persons.covariance), persons.standard)
 

@@ -23,6 +23,7 @@ from lsirm_pymc.stats.exam.dependence import DependenceChecks, dependence_of
 from lsirm_pymc.stats.exam.item_fit import misfit_of_items
 from lsirm_pymc.stats.exam.person_fit import PERSON_LEVEL, misfit_of_persons
 from lsirm_pymc.stats.exam.reliability import reliability_of
+from lsirm_pymc.stats.groups.overview import Overview
 
 _MOST_NAMED = 10
 _CHECKED_PERSONS = 3000  # of many
@@ -69,6 +70,11 @@ class Review:
     def items(self) -> pd.DataFrame:
         """The item table."""
         return self.fit.item_table(CI_PROB)
+
+    @cached_property
+    def overview(self) -> Overview:
+        """The tables on any groups and waves."""
+        return Overview.of(self.fit)
 
     @cached_property
     def reliability(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import xarray as xr
 from lsirm_pymc.core.aliases import Array, Attribute
 from lsirm_pymc.core.procrustes import best_rotation
 from lsirm_pymc.data.marks import with_marks
-from lsirm_pymc.results.fit import Fit, Points, Side
+from lsirm_pymc.results.fit import Fit, GroupPoints, Points, Side
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.results.posterior import Posterior
@@ -41,6 +41,8 @@ class MapCoordinates:
         What the fit's positions were multiplied by.
     share : float
         How much of the squared distances between the leading points these axes show.
+    groups : DataFrame
+        For each ``group`` and ``wave``, the mean position and its ellipse; empty if there are none.
     """
 
     title: str
@@ -55,6 +57,7 @@ class MapCoordinates:
     lines: pd.DataFrame
     axis_names: tuple[str, ...]
     item_noun: str
+    groups: pd.DataFrame
 
     @property
     def leading(self) -> pd.DataFrame:
@@ -159,6 +162,16 @@ def _in_plane(points: Points, side: Side, plane: Array, ci_prob: float) -> pd.Da
     return table
 
 
+def _groups_in_plane(groups: GroupPoints | None, plane: Array, ci_prob: float) -> pd.DataFrame:
+    if groups is None:
+        return pd.DataFrame()
+    draws = groups.draws @ plane
+    x, y = draws.mean(axis=0).T
+    table = groups.names.assign(x=x, y=y, **_regions(draws, ci_prob))
+    table.attrs["noun"] = groups.noun
+    return table
+
+
 def _map_of(
     fit: Fit, points: Points, name: str, matrix: Array, axes: Sequence[int] | None, ci_prob: float
 ) -> MapCoordinates:
@@ -204,6 +217,7 @@ def _map_of(
         points.lines,
         tuple(axis_names),
         points.item_noun,
+        _groups_in_plane(points.groups, plane, ci_prob),
     )
 
 

@@ -52,7 +52,7 @@ def contrast_groups(
     regression is computed from the fit's draws, in a normal approximation. It undoes the pull of
     the common prior, and counts the sampling of persons, so it speaks of the groups' populations.
     If the groups answered different items, whose easiness would take up a part of their difference,
-    the model is fitted again with those means.
+    the model is fitted again with those means. A fit with ``groups=`` has them already.
 
     Parameters
     ----------
@@ -69,6 +69,17 @@ def contrast_groups(
     GroupContrast
     """
     fit = ItemFit.of_map(idata, mode).exact("contrast_groups")
+    if fit.form.waves:
+        raise ValueError(
+            "A respondent's waves are not independent, as contrast_groups would take them. Fit the "
+            "model with groups=, and use group_differences or change."
+        )
+    is_modelled = isinstance(by, str) and by == fit.form.groups
+    if fit.form.has_population and not is_modelled:
+        raise ValueError(
+            "The persons of this fit already have means of their own. To contrast other groups, "
+            "fit it with those in groups= or in position_formula=."
+        )
     labels = fit.column("person", by).iloc[fit.placed_persons]
     members = labels.groupby(labels, observed=True).indices
     if not 2 <= len(members) <= min(_MOST_GROUPS, labels.count() // 2):
@@ -76,7 +87,14 @@ def contrast_groups(
             f"by= makes {len(members)} groups of {labels.count()} persons; give from 2 to "
             f"{_MOST_GROUPS}, with several persons in each."
         )
-    gamma, means = group_means(fit, members, sampling)
+    if is_modelled:
+        gamma = fit["gamma"]
+        own = fit.design.structure.classes[0][fit.placed_persons]
+        means = {
+            name: fit["population_position"][:, own[rows[0]]] for name, rows in members.items()
+        }
+    else:
+        gamma, means = group_means(fit, members, sampling)
     positions: dict[Hashable, dict[str, Array | int]] = {
         name: {"n": len(rows)} for name, rows in members.items()
     }

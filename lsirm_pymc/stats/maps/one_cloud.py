@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.cluster.hierarchy import ward
 from scipy.special import softmax
 
@@ -46,7 +47,10 @@ class _Placing:
         self._design = fit.design
         self._rng = rng
         self._draws = fit.joint(200)
-        self._persons = np.sort(rng.permutation(fit.placed_persons)[:MOST_POINTS])
+        rows = rng.permutation(fit.placed_persons)
+        # A respondent's waves would make lumps of their own, so each gives one.
+        is_again = pd.Index(fit.data.respondents[0][rows]).duplicated()
+        self._persons = np.sort(rows[~is_again][:MOST_POINTS])
         self._cells = {}
         for item in fit.design.fitted_items:
             cells = np.arange(len(fit.design.y))[fit.design.cells_of(item)]

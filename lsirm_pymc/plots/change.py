@@ -1,0 +1,87 @@
+"""`plot_change`: each group's ability over the waves, and its path across the map."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lsirm_pymc.models.formula.population import FEWEST_POOLED
+from lsirm_pymc.plots.groups import draw_groups, group_colors
+from lsirm_pymc.plots.labels import short
+from lsirm_pymc.plots.map_marks import draw_panel
+from lsirm_pymc.plots.maps import finish_maps
+from lsirm_pymc.plots.style import canvas, marked, styled
+from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.stats.groups.tables import group_table
+from lsirm_pymc.stats.maps.coordinates import maps
+
+
+def _abilities(ax: Axes, table: pd.DataFrame, waves: pd.Index, noun: str, in_legend: bool) -> None:
+    colors = group_colors(pd.Index(table["group"].unique()))
+    is_few = len(colors) < FEWEST_POOLED
+    for k, (name, color) in enumerate(colors.items()):
+        rows = table[table["group"] == name]
+        at = waves.get_indexer(rows["wave"]).astype(float)
+        if not is_few:
+            ax.plot(at, rows["ability"], color=color, alpha=0.35, linewidth=0.8)
+            continue
+        at += 0.04 * (k - (len(colors) - 1) / 2)
+        label = f" {short(noun)} {short(name)}" if in_legend and noun else None
+        ax.plot(at, rows["ability"], color=color, marker="D", markersize=5, label=label)
+        ax.vlines(at, rows["ability_lower"], rows["ability_upper"], color=color, linewidth=1.2)
+    ax.set_xticks(np.arange(len(waves)), list(map(short, waves)))
+    ax.set_xlim(-0.4, len(waves) - 0.6)
+
+
+@styled
+def plot_change(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> Figure:
+    """Draw each group's mean ability by wave and its path on any map, close up and among the items.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit to data that were read with ``wave=``.
+    ci_prob, mode
+        As for `item_table`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    fit = ItemFit(idata, mode)
+    if not fit.form.waves:
+        raise ValueError("This fit has no waves. To draw its groups, use plot_map.")
+    table = group_table(idata, ci_prob=ci_prob, mode=mode)
+    rows = pd.DataFrame({"trait": "", "group": ""} | dict(table.reset_index().items()))
+    traits = rows["trait"].unique()
+    height = max(5.2 if fit.has_map else 4.2, 1.8 * len(traits))
+    figure = canvas(15 if fit.has_map else 6.5, height)
+    widths = [1, 1.2, 1.6] if fit.has_map else [1]
+    grid = figure.add_gridspec(len(traits), len(widths), width_ratios=widths)
+    for k, trait in enumerate(traits):
+        ax = figure.add_subplot(grid[k, 0])
+        of_trait = rows[rows["trait"] == trait]
+        _abilities(ax, of_trait, fit.data.waves, fit.form.groups or "", not fit.has_map)
+        ax.set_ylabel(f"Mean ability in {short(trait)}" if trait else "Mean ability")
+    has_bars = rows["group"].nunique() < FEWEST_POOLED
+    note = f"Bars hold {ci_prob:.0%} of the posterior." if has_bars else "Each line is a group."
+    ax.set_xlabel(f"Wave\n{note}")
+
+    if not fit.has_map:
+        finish_maps(marked(figure, table), [], [], [], labels=None, notes=[])
+        return figure
+    (one,) = maps(idata, ci_prob=ci_prob, mode=mode)
+    close_up = figure.add_subplot(grid[:, 1], title="Paths of the mean positions")
+    draw_groups(close_up, one)
+    close_up.set_aspect("auto" if one.is_strip else "equal", "datalim")
+    close_up.set_xlabel(f"Axis 1\nRegions hold {ci_prob:.0%} of the draws.")
+    if one.is_strip:
+        close_up.set_yticks([])
+    else:
+        close_up.set_ylabel("Axis 2")
+    whole = figure.add_subplot(grid[:, 2])
+    colors = draw_panel(whole, one, "none", regions=False, group_regions=False)
+    finish_maps(figure, [whole], [one], [colors], labels=None, notes=[])
+    return figure

@@ -1,0 +1,1 @@
+"""What a fit tells of its groups and waves."""
