@@ -5,6 +5,7 @@ from typing import Any
 
 import claims
 import exam_claims
+import group_claims
 import pandas as pd
 from common import in_parallel
 
@@ -32,13 +33,21 @@ STUDIES = {
     "groups": 20,
     "two_forms": 60,
     "sat12_shuffled": 20,
+    "trial": 40,
+    "trial_on_a_map": 20,
+    "trial_verdict": 8,
+    "schools": 30,
+    "differing_items": 15,
+    "moved_items": 10,
+    "anxiety_shuffled": 15,
+    "fims_shuffled": 10,
 }
 
 
 def replicate(case: tuple[str, int]) -> dict[Any, float]:
     """Run one study with one seed."""
     study, seed = case
-    run = getattr(exam_claims, study, None) or getattr(claims, study)
+    run = (vars(claims) | vars(exam_claims) | vars(group_claims))[study]
     return {claim: float(outcome) for claim, outcome in run(seed).items()}
 
 

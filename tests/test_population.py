@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import oracle
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 from scipy.special import log_expit, logsumexp
@@ -77,6 +78,40 @@ def rows_by_oracle(target, values):
         oracle.pointwise(data, FAMILIES, seen_by(values, g, r), persons=[j]).sum()
         for j, (g, r) in enumerate(zip(groups, ids, strict=True))
     ])  # fmt: skip
+
+
+def interpreted(values, shapes, total):
+    """Stands for `native_function`, which would compile this graph for minutes."""
+    gradients = pytensor.grad(total, values, disconnected_inputs="ignore")
+    function = pytensor.function(values, [total, *gradients], mode=INTERPRETED)
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
+
+    def density(point):
+        value, *gradients = function(*map(np.reshape, np.split(point, ends[:-1]), shapes))
+        return float(value), np.concatenate([x.ravel() for x in gradients])
+
+    return density
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_compiled(monkeypatch):
+    monkeypatch.setattr("lsirm_pymc.inference.compile.target.native_function", interpreted)
+
+
+@pytest.mark.parametrize("name", ["groups", "schools", "testlets", "shaped"])
+def test_the_compiled_rows_are_those_of_the_graph(name):
+    target, point, _ = somewhere(name)
+    plain, fused = (
+        interpreted(target._values, target.shapes.values(), sum((x**3).sum() for x in graphs))(
+            point
+        )
+        for graphs in map(
+            target.model.replace_rvs_by_values,
+            map(list, zip(*target.declared.shortcuts.items(), strict=True)),
+        )
+    )
+    assert fused[0] == pytest.approx(plain[0])
+    np.testing.assert_allclose(fused[1], plain[1], atol=1e-9)
 
 
 def test_the_kernel_the_graph_and_numpy_give_the_written_likelihood():

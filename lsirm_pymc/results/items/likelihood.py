@@ -25,7 +25,7 @@ from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.posterior import NORMAL_PERSONS, ItemPosterior
 
 _NOISE = 2.0  # the SD, from the nodes alone, of one draw's total log likelihood
-_DRAWS_OF_WAVES = 500
+_DRAWS_OF_WAVES = 600
 
 
 def _efficiency(draws: Array, n_chains: int) -> float:
