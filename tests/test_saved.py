@@ -152,3 +152,12 @@ def test_format_5_keeps_its_options_covariates_testlets_and_link():
     assert fit.data.answer_info["position"].mean() == 1.5
     assert fit.traits == ["general", "b"] and fit.form.anchors.items == ("q2", "q3")
     assert {"link", "cohort_mean", "answer_effects"} <= set(fit.rebuilder()().named_vars)
+
+
+def test_format_6_keeps_its_groups_and_waves():
+    idata = opened("format6")
+    fit = ItemFit(idata)
+    assert list(fit.data.waves) == ["pre", "post"] and fit.data.persons[0] == "p0:pre"
+    assert list(lp.change(idata).differences.index) == [("post", "b", "a")]
+    assert len(lp.item_differences(idata)) == 5 and list(lp.position_effects(idata).index) == ["x"]
+    assert {"repeat_sd", "w_shift", "position_slope"} <= set(fit.rebuilder()().named_vars)

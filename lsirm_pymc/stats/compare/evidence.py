@@ -152,6 +152,8 @@ def _meaning(fit: ItemFit, verdict: str) -> str:
             "these answers. Several traits or testlets cause that too, and the map does not tell "
             "which."
         )
+        if fit.form.has_classes:
+            text.append("So do items that differ between the groups or waves.")
     if found := saved_analysis(fit.idata).get("guessing"):
         gain = f"it adds {found.gain:.1f} (SE {found.se:.1f}) to the 2PL's log predictive density"
         if found.matters:
