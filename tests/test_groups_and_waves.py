@@ -166,9 +166,32 @@ def test_a_person_from_an_unknown_school_is_like_all(schools):
     table = lp.group_table(schools)
     best = table["ability"].idxmax()
     answers = pd.DataFrame({"id": list("abc"), "group": [best, 99, 1], "item1": [None, None, 1]})
-    scored = lp.score(schools, answers)
+    with pytest.warns(lp.DataWarning, match="no group 99"):
+        scored = lp.score(schools, answers)
     assert scored["ability"]["a"] == pytest.approx(table["ability"][best], abs=0.25)
     assert scored["ability"]["b"] == pytest.approx(0, abs=0.25)
+
+
+def test_change_allows_for_a_group_that_lacks_a_wave_and_for_a_covariate_that_grows():
+    means = np.add.outer([0, 1, 2], [0, 0.5, 1])
+    options = {"groups": 3, "waves": 3, "population_sd": 1, "random_seed": 1}
+    data = lp.simulate("irt1pl", n_persons=300, n_items=12, population_mean=means, **options).data
+    table = data.person_info.join(data.to_frame()).astype({"wave": int})
+    # Age tells theta at the first wave, and everyone gets older.
+    at_first = table.filter(like="item").mean(axis=1).groupby(table["id"]).transform("first")
+    table["age"] = table["wave"] + 10 * at_first + table["id"] % 7
+    table = table.query("not (group == 1 and wave == 3 or group == 3 and wave == 1)")
+    data = read(table, wave="wave", items="item*")
+    idata = quick(lp.irt1pl(data, groups="group", formula="age"), draws=300)
+    assert idata["posterior"]["effect"].sel(term="age").mean() > 0.1
+    assert lp.diagnose(idata).max_rhat < 1.1
+    found = lp.change(idata, ci_prob=0.99).waves
+    assert (1, 3) not in found.index and np.isnan(found.loc[3, "change"]).all()
+    for wave, truth in ((2, 0.5), (3, 1.0)):
+        row = found.loc["everyone", wave]
+        assert truth - 0.8 < row["change_lower"] < truth < row["change_upper"] < truth + 0.8
+    with pytest.raises(lp.DataError, match="no answers from the group"):
+        lp.score(idata, table[:1].assign(wave=3))
 
 
 def test_invariance_names_the_items_that_differ_and_no_others():

@@ -258,11 +258,12 @@ def test_what_cannot_be_fitted_is_named():
         "columns of person_info": (data, {"groups": "gruop"}),
         "need no groups=": (data, {"groups": "wave"}),
         "makes 1 groups": (with_column(data, g=1), {"groups": "g"}),
-        "put a number into formula": (data, {"groups": "age"}),
+        "put a number into formula": (table(3, 1), {"groups": "age"}),
         "differ only in case": (
             with_column(data, g=group.map(dict(enumerate("-aAb")))),
             {"groups": "g"},
         ),
+        "changes between the waves": (with_column(data, g=wave.astype(int)), {"groups": "g"}),
         "'g' is missing": (with_column(data, g=group.where(group < 3)), {"groups": "g"}),
         "can have no effect": (data, {"formula": "wave"}),
         "already has a mean": (data, {"groups": "group", "formula": "(1 | group)"}),
@@ -283,3 +284,9 @@ def test_a_group_need_be_written_at_the_first_wave_only():
     model = lp.irt1pl(with_column(data, g=info["group"].where(info["wave"] == 1)), groups="g")
     np.testing.assert_array_equal(ItemTarget(model).design.structure.group, info["group"] - 1)
     assert model.coords["group"] == (1, 2, 3)
+
+
+def test_a_prior_of_over_thirty_variables_can_be_computed_without_compiling():
+    target = ItemTarget(lp.lsirm2pl(table(9, 2), groups="group", differ=ASPECTS))
+    assert len(target.shapes) > 32
+    assert np.isfinite(MarginalPosterior(target).log_prior(np.zeros((1, target.n_shared)))).all()

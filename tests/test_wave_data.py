@@ -110,3 +110,28 @@ def test_one_wave_each_keeps_every_respondent_once():
     some = data.one_wave_each(np.random.default_rng(0))
     assert some.person_info["id"].is_unique and len(some.persons) == 40 and not len(some.waves)
     assert some.person_info["time"].nunique() == 3
+
+
+def test_numbers_that_may_be_dates_or_codes_are_asked_about(tmp_path):
+    for waves in (["9.2020", "3.2021"], ["2020.9", "2020.10"], ["1", "99"]):
+        panel(waves).to_csv(tmp_path / "table.csv", index=False)
+        refused(tmp_path / "table.csv", "wave_order=", waves[1], wave="time")
+        assert list(read(tmp_path / "table.csv", wave="time", wave_order=waves).waves) == waves
+    refused(panel(["a", "b"]), "a list", wave="time", wave_order={"a", "b"})
+
+
+def test_ids_that_do_not_match_over_the_waves_are_told():
+    table = panel((1, 2))
+    later = table["time"] == 2
+    refused(table.assign(id=table["id"].mask(later, "0" + table["id"])), "spelled", wave="time")
+    others = read(table.assign(id=table["id"].mask(later, "x" + table["id"])), wave="time")
+    assert "No id is at more than one wave" in others.notes[0]
+    assert not read(table, wave="time").notes
+
+
+def test_each_waves_total_is_no_person():
+    table = panel()
+    totals = table.groupby("time")[ITEMS].sum().reset_index().assign(id="Total")
+    with_totals = pd.concat([table, totals]).sort_values("time", kind="stable")
+    found = read(with_totals.reset_index(drop=True), wave="time")
+    pd.testing.assert_frame_equal(cells(found), cells(read(table, wave="time")))

@@ -17,7 +17,7 @@ from lsirm_pymc.errors import DataError, listing
 _INDEX = "its index"
 
 
-def _loosely(text: str) -> Cell:
+def loosely(text: str) -> Cell:
     """Reduce an id to a form in which 007 is 7, and case does not count."""
     return int(text) if text.isdecimal() else re.sub(r"^(\d+)[.,]0+$", r"\1", text).casefold()
 
@@ -27,7 +27,7 @@ def _places(wanted: pd.Index, key: pd.Series) -> Array:
     ids = pd.Index(list(map(as_text, wanted.tolist())))
     own = pd.Index(list(map(as_text, key.tolist())))
     if not ids.isin(own).all():
-        loose, own_loose = (pd.Index([str(_loosely(x)) for x in some]) for some in (ids, own))
+        loose, own_loose = (pd.Index([str(loosely(x)) for x in some]) for some in (ids, own))
         if loose.is_unique:
             ids = loose
             own = own_loose

@@ -242,7 +242,10 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
         aside = {name: "not in items=" for name in names if name not in columns}
     aside |= dict.fromkeys(covariates, DESCRIBES_PERSONS)
     kept = [answers for name, answers in columns.items() if name not in aside]
-    if check_rows and (others := _other_rows(kept, labels, layout, scoring)):
+    others = _other_rows(kept, labels, layout, scoring) if check_rows else {}
+    if check_rows and layout.wave is not None:
+        others = _other_rows_by_wave(kept, labels, frame[layout.wave], layout, scoring) | others
+    if others:
         frame = frame.iloc[np.delete(np.arange(len(frame)), list(others))]
         frame = frame.reset_index(drop=True) if layout.attrs.get(UNTYPED) else frame
         return replace(_wide(frame, layout, scoring, False), left_out=list(others.values()))
@@ -266,6 +269,24 @@ def _other_rows(
 ) -> dict[int, str]:
     key = {} if layout.key_row else scoring.key_tokens([answers.name for answers in columns])
     return not_persons(columns, labels, key, vouched=layout.exclude is not None)
+
+
+def _other_rows_by_wave(
+    columns: list[Answers], labels: pd.Series, waves: pd.Series, layout: Layout, scoring: Scoring
+) -> dict[int, str]:
+    """Look in each wave by itself, as each may have its own totals."""
+    found = {}
+    codes = pd.factorize(waves)[0]
+    for wave in range(min(codes.max() + 1, _MOST_LEVELS)):
+        rows = np.flatnonzero(codes == wave)
+        place = np.cumsum(codes == wave) - 1
+        of_wave = [
+            replace(x, rows=place[x.rows[kept]], codes=x.codes[kept])
+            for x, kept in ((x, codes[x.rows] == wave) for x in columns)
+        ]
+        others = _other_rows(of_wave, labels.iloc[rows], layout, scoring)
+        found |= {int(rows[row]): what for row, what in others.items()}
+    return found
 
 
 def long_columns(

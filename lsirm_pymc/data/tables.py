@@ -25,6 +25,7 @@ from lsirm_pymc.data.responses import AnswerTable, Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
 from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart, with_waves_found
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
+from lsirm_pymc.data.waves import unmatched_notes
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 from lsirm_pymc.memory import give_back_freed
 
@@ -205,6 +206,7 @@ def responses(
         )
 
     notes = [*layout.attrs.get(READING_NOTES, ()), *case_notes(parts.persons)]
+    notes += unmatched_notes(parts.occasions)
     if parts.left_out:
         notes.append(f"Rows that are no persons were left out: {listing(parts.left_out)}.")
     notes += with_info(parts, person_info, item_info, scoring)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,11 @@ from lsirm_pymc.core.aliases import Cell, InfoTable
 from lsirm_pymc.data.answers import descriptive
 from lsirm_pymc.data.files import read_table
 from lsirm_pymc.data.ids import as_labels, as_text
-from lsirm_pymc.data.joins import joined
+from lsirm_pymc.data.joins import joined, loosely
 from lsirm_pymc.errors import DataError, listing
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
+_CODES = (99, 999, 9999, -9, -99, -999)
 _USUAL_ORDERS = (
     ("baseline", "pre", "pretest", "mid", "midline", "post", "posttest", "endline", "followup"),
     ("before", "during", "after", "followup"),
@@ -56,17 +57,34 @@ def plain_labels(values: Iterable[Cell]) -> list[Cell]:
     return index.tolist() if (index % 1).to_numpy().any() else index.astype("int64").tolist()
 
 
+def _are_no_times(numbers: pd.Series) -> bool:
+    """Tell whether numbers seem to hold a code, or a month and a year as in 9.2020 or 2020.10."""
+    fractions = numbers[numbers % 1 > 0]
+    are_dates = (fractions > 1000) | ((fractions * 100).round(6) % 1 > 0)
+    return bool(are_dates.any() or numbers.isin(_CODES).any())
+
+
 def ordered_waves(
     column: pd.Series, labels: Mapping[Cell, str], order: Sequence[Cell] | None
 ) -> pd.Categorical:
     """Read the column of waves as categories, earliest first. `labels` name a file's codes."""
     name = str(column.name)
+    if isinstance(order, str | Set):
+        raise DataError(f"wave_order={order!r} must be a list of the waves, earliest first.")
+    as_written = column
     column = descriptive(column, {})
     if (blank := column.isna().to_numpy()).any():
         raise DataError(
             f"{blank.sum()} rows have no wave in {name!r} (first: data row {blank.argmax() + 1}). "
             "Fill it in or remove those rows."
         )
+    if column.dtype.kind in "iuf" and not labels and _are_no_times(column):
+        column = as_written.map(as_text)
+        if order is None:
+            raise DataError(
+                f"{name!r} holds {listing(column.unique(), 20)}, which may be dates or a missing "
+                "code. Correct those rows, or give the waves, earliest first, with wave_order=."
+            )
     codes, distinct = pd.factorize(column, sort=column.dtype.kind != "O" or _is_ordered(column))
     spelled = plain_labels(labels.get(value, value) for value in distinct)
     waves = list(dict.fromkeys(spelled))
@@ -75,7 +93,7 @@ def ordered_waves(
         if unknown := [wave for wave in waves if as_text(wave) not in wanted]:
             raise DataError(
                 f"{name!r} holds {listing(unknown)}, and the waves are {listing(wanted, 20)}. "
-                "Correct those rows, or wave_order=."
+                "Correct those rows, or leave them out."
             )
         waves.sort(key=lambda wave: wanted.index(as_text(wave)))
     elif isinstance(plain_labels(distinct)[0], str) and not _is_ordered(column):
@@ -97,10 +115,37 @@ def row_names(ids: pd.Index, waves: pd.Categorical) -> pd.Index:
     return pd.Index(ids.astype(str) + ":" + of_waves, name="person")
 
 
+def _refuse_respelled(ids: pd.Index, waves: pd.Categorical) -> None:
+    """Refuse ids that differ only in case or leading zeros, and are never at the same wave."""
+    if ids.dtype.kind in "iu":
+        return
+    rows = pd.DataFrame({"id": ids, "wave": waves.codes}).drop_duplicates()
+    alike = rows.groupby(rows["id"].map(loosely).astype(str))
+    is_one = (alike["id"].nunique() > 1) & (alike["wave"].nunique() == alike.size())
+    if is_one.any():
+        spellings = (" and ".join(alike.get_group(x)["id"].unique()) for x in is_one.index[is_one])
+        raise DataError(
+            f"These ids are spelled otherwise at different waves: {listing(spellings)}. Spell each "
+            "person's id in one way, or give different persons clearly different ids."
+        )
+
+
+def unmatched_notes(occasions: pd.DataFrame | None) -> list[str]:
+    """Note a table of waves in which nobody comes back."""
+    if (
+        occasions is None
+        or occasions.iloc[:, 1].nunique() < 2
+        or not occasions.iloc[:, 0].is_unique
+    ):
+        return []
+    return ["No id is at more than one wave. If the same persons came back, check their ids."]
+
+
 def occasions_of(
     ids: pd.Index, waves: pd.Categorical, id_name: str | None, wave_name: str
 ) -> pd.DataFrame:
     """Tabulate each row's id and wave, under the row's name."""
+    _refuse_respelled(ids, waves)
     id_column = "id" if id_name in (None, "person") else id_name
     return pd.DataFrame({id_column: ids.to_numpy(), wave_name: waves}, row_names(ids, waves))
 
@@ -115,13 +160,13 @@ def joined_to_occasions(
     id_column, wave = occasions.columns
     if wave in given.index.names:
         given = given.reset_index()
-    if wave not in given:
+    key = id_name or id_column
+    if wave not in given or (key in given and given[key].is_unique):
         ids = pd.Index(occasions[id_column])
         by_id = joined(pd.DataFrame(index=ids.unique()), given, "person", id_name)
         by_row = by_id.loc[ids].set_axis(found.index)
         return found.drop(columns=by_row.columns, errors="ignore").join(by_row)
 
-    key = id_name or id_column
     if key not in given:
         raise DataError(
             f"A table that describes persons by {wave!r} needs their ids in a column {key!r}."

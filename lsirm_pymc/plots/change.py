@@ -14,25 +14,44 @@ from lsirm_pymc.plots.maps import finish_maps
 from lsirm_pymc.plots.style import canvas, marked, styled
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.items.fit import ItemFit
-from lsirm_pymc.stats.groups.tables import group_table
+from lsirm_pymc.stats.groups.change import change
+from lsirm_pymc.stats.groups.contrasts import EVERYONE
 from lsirm_pymc.stats.maps.coordinates import maps
+
+_CLEAR = 0.95
 
 
 def _abilities(ax: Axes, table: pd.DataFrame, waves: pd.Index, noun: str, in_legend: bool) -> None:
-    colors = group_colors(pd.Index(table["group"].unique()))
-    is_few = len(colors) < FEWEST_POOLED
+    """Draw a few groups with their intervals, or many behind everyone."""
+    everyone, *groups = table["group"].unique()
+    colors = group_colors(pd.Index(groups or [everyone]))
+    if len(groups) >= FEWEST_POOLED:
+        for name, color in colors.items():
+            rows = table[table["group"] == name]
+            ax.plot(
+                waves.get_indexer(rows["wave"]), rows["ability"], color=color, alpha=0.3, lw=0.8
+            )
+        colors = {everyone: "black"}
     for k, (name, color) in enumerate(colors.items()):
         rows = table[table["group"] == name]
-        at = waves.get_indexer(rows["wave"]).astype(float)
-        if not is_few:
-            ax.plot(at, rows["ability"], color=color, alpha=0.35, linewidth=0.8)
-            continue
-        at += 0.04 * (k - (len(colors) - 1) / 2)
-        label = f" {short(noun)} {short(name)}" if in_legend and noun else None
+        at = waves.get_indexer(rows["wave"]) + 0.04 * (k - (len(colors) - 1) / 2)
+        label = f" {short(noun)} {short(name)}" if in_legend and len(colors) > 1 else None
         ax.plot(at, rows["ability"], color=color, marker="D", markersize=5, label=label)
         ax.vlines(at, rows["ability_lower"], rows["ability_upper"], color=color, linewidth=1.2)
     ax.set_xticks(np.arange(len(waves)), list(map(short, waves)))
     ax.set_xlim(-0.4, len(waves) - 0.6)
+
+
+def _about_moves(rows: pd.DataFrame) -> str:
+    """Say how many of the moves since the first wave are more than chance."""
+    if rows["group"].nunique() > 1:
+        rows = rows[rows["group"] != EVERYONE]
+    probabilities = rows.drop_duplicates(["group", "wave"])["shift_probability"].dropna()
+    clear = (probabilities > _CLEAR).sum()
+    return (
+        f"Of {len(probabilities)} moves since the first wave, {clear or 'none'} "
+        f"{'is' if clear < 2 else 'are'} clear at {_CLEAR:.0%}."
+    )
 
 
 @styled
@@ -53,7 +72,7 @@ def plot_change(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
     fit = ItemFit(idata, mode)
     if not fit.form.waves:
         raise ValueError("This fit has no waves. To draw its groups, use plot_map.")
-    table = group_table(idata, ci_prob=ci_prob, mode=mode)
+    table = change(idata, ci_prob=ci_prob, mode=mode).waves
     rows = pd.DataFrame({"trait": "", "group": ""} | dict(table.reset_index().items()))
     traits = rows["trait"].unique()
     height = max(5.2 if fit.has_map else 4.2, 1.8 * len(traits))
@@ -65,8 +84,9 @@ def plot_change(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
         of_trait = rows[rows["trait"] == trait]
         _abilities(ax, of_trait, fit.data.waves, fit.form.groups or "", not fit.has_map)
         ax.set_ylabel(f"Mean ability in {short(trait)}" if trait else "Mean ability")
-    has_bars = rows["group"].nunique() < FEWEST_POOLED
-    note = f"Bars hold {ci_prob:.0%} of the posterior." if has_bars else "Each line is a group."
+    note = f"Bars hold {ci_prob:.0%} of the posterior."
+    if rows["group"].nunique() > FEWEST_POOLED:
+        note += "\nBlack is everyone, and each thin line a group."
     ax.set_xlabel(f"Wave\n{note}")
 
     if not fit.has_map:
@@ -76,7 +96,7 @@ def plot_change(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
     close_up = figure.add_subplot(grid[:, 1], title="Paths of the mean positions")
     draw_groups(close_up, one)
     close_up.set_aspect("auto" if one.is_strip else "equal", "datalim")
-    close_up.set_xlabel(f"Axis 1\nRegions hold {ci_prob:.0%} of the draws.")
+    close_up.set_xlabel(f"Axis 1\nRegions hold {ci_prob:.0%} of the draws.\n{_about_moves(rows)}")
     if one.is_strip:
         close_up.set_yticks([])
     else:

@@ -56,7 +56,7 @@ def modes_table(idata: xr.DataTree) -> pd.DataFrame | None:
 
 def _with_interval(table: pd.DataFrame, name: str) -> pd.Series:
     rows = table[[name, f"{name}_lower", f"{name}_upper"]].dropna()
-    texts = ["{:.2f} [{:.2f}, {:.2f}]".format(*row) for row in rows.to_numpy()]
+    texts = ["{:z.2f} [{:z.2f}, {:z.2f}]".format(*row) for row in rows.to_numpy()]
     return pd.Series(texts, rows.index, dtype=object)
 
 

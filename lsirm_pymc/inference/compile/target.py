@@ -39,6 +39,14 @@ from lsirm_pymc.results.run import Run
 type Variables = Mapping[str, TensorVariable]
 
 _NUMBERS_AT_ONCE = 5_000_000
+_TERMS_AT_ONCE = 30
+
+
+def _total(terms: Sequence[TensorVariable | float]) -> TensorVariable:
+    """Add any number of terms. Where it is not compiled, one sum takes at most 31."""
+    if len(terms) <= _TERMS_AT_ONCE:
+        return pt.add(*terms)
+    return _total([pt.add(*terms[:_TERMS_AT_ONCE]), *terms[_TERMS_AT_ONCE:]])
 
 
 class _Plan(NamedTuple):
@@ -273,7 +281,8 @@ class Target(ABC):
         y = self.fitted_to if variable is self.response else self.observed(variable)
         graphs = list(op.named(variable.owner.inputs).values())
         if self._fused and self.declared.shortcuts:  # a changed model no longer has those parts
-            graphs = graph_replace(graphs, self.declared.shortcuts, strict=False)
+            quicker = graph_replace(graphs, self.declared.shortcuts.items(), strict=False)
+            graphs = cast(list[TensorVariable], quicker)
         values = self.model.replace_rvs_by_values(graphs)
         inputs = dict(zip(op.input_names, values, strict=True))
         if self._fused and isinstance(op.likelihood, ItemLikelihood):
@@ -289,7 +298,7 @@ class Target(ABC):
         model = self.model
         terms = log_densities(model, variables)
         terms += model.replace_rvs_by_values(model.potentials)
-        return pt.add(0.0, *(pt.as_tensor(x, allow_xtensor_conversion=True).sum() for x in terms))
+        return _total([0.0, *(pt.as_tensor(x, allow_xtensor_conversion=True).sum() for x in terms)])
 
     @cached_property
     def density(self) -> NativeFunction | JaxFunction:
@@ -311,7 +320,7 @@ class Target(ABC):
             for rv in self.model.free_RVs
             if (transform := self.model.rvs_to_transforms[rv])
         ]
-        return self.evaluate(flat, {"all": pt.add(*jacobians)})["all"] if jacobians else 0.0
+        return self.evaluate(flat, {"all": _total(jacobians)})["all"] if jacobians else 0.0
 
     # ---- From vectors to variables
 

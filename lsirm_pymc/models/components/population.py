@@ -3,7 +3,8 @@
     value_gt = level_g + change_t + change_gt
 
 The first wave has no change, and both sums over the groups are 0 when each counts by its size. So
-the average person at the first wave sets the origin of the trait and of the map.
+the average person at the first wave sets the origin of the trait and of the map. If one of a few
+groups lacks a wave, nothing would tell some of those parts, so each value is then a part by itself.
 """
 
 from typing import NamedTuple, cast
@@ -13,6 +14,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import shared
 from lsirm_pymc.core.declarations import Role, declarations, declare, declare_prior
 from lsirm_pymc.core.scales import normal_text, sd_text
@@ -43,25 +45,43 @@ def _class_dims(population: Population) -> Dims:
     return tuple(dim for dim, size in sizes.items() if size)
 
 
-def _over_groups(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
-    """Add independent normal effects of the groups, less their weighted mean.
+def _centred(raw: TensorVariable, shares: Array) -> TensorVariable:
+    """Make independent standard normal effects, less their mean by these shares.
 
-    One number fewer than there are groups gives their differences from the last.
+    One number fewer than there are effects gives their differences from the last.
     """
+    in_common = raw.sum(axis=0) * shared("in_common", 1 / (1 + np.sqrt(len(shares))))
+    apart = pt.concatenate([raw + in_common, pt.zeros_like(raw[:1])])
+    return apart - (pt.shape_padright(shared("shares", shares), raw.ndim - 1) * apart).sum(axis=0)
+
+
+def _over_groups(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
+    """Add an effect of each group."""
     spread: TensorVariable | float = sd
     if population.is_pooled:
         spread = declare(pm.HalfNormal(f"{name}_spread", sd), "population")
     raw = declare(pm.Normal(f"{name}_raw", dims=("contrast", *dims)), "latent")
-    in_common = raw.sum(axis=0) * shared("in_common", 1 / (1 + np.sqrt(len(population.groups))))
-    apart = spread * pt.concatenate([raw + in_common, pt.zeros_like(raw[:1])])
-    shares = pt.shape_padright(shared("shares", population.shares), len(dims))
-    return apart - (shares * apart).sum(axis=0)
+    return spread * _centred(raw, population.shares)
+
+
+def _over_known(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
+    """Add an effect of each group at each wave at which it answered, and give the others 0."""
+    known = population.is_known
+    group, wave = np.nonzero(known)
+    at_first = population.shares[group] * (wave == 0)
+    pm.modelcontext(None).add_coord("class_contrast", range(len(group) - 1))
+    raw = declare(pm.Normal(f"class_{name}_raw", dims=("class_contrast", *dims)), "latent")
+    effects = sd * _centred(raw, at_first / at_first.sum())
+    place = np.where(known, known.cumsum().reshape(known.shape), 0)
+    return pt.concatenate([pt.zeros_like(effects[:1]), effects])[shared("known", place)]
 
 
 def _by_class(population: Population, name: str, sd: float, dims: Dims) -> TensorVariable:
     """Add a value for each group and wave, and for each entry along the further `dims`."""
     if population.wave is None:
         return _over_groups(population, f"group_{name}", sd, dims)
+    if not population.is_known.all():
+        return _over_known(population, name, sd, dims)
     change = declare(pm.Normal(f"{name}_change", 0, sd, dims=("later_wave", *dims)), "latent")
     if population.group is None:
         return pt.concatenate([pt.zeros_like(change[:1]), change])

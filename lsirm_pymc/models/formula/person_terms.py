@@ -9,7 +9,7 @@ from scipy import sparse
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import Tensor
 from lsirm_pymc.kernel.structure import Structure
-from lsirm_pymc.models.formula.terms import Terms
+from lsirm_pymc.models.formula.terms import Term, Terms
 
 
 def coefficients_of[T: Tensor](terms: Terms, variables: Mapping[str, T]) -> list[T]:
@@ -19,13 +19,17 @@ def coefficients_of[T: Tensor](terms: Terms, variables: Mapping[str, T]) -> list
     return [*fixed, *varying]  # type: ignore[list-item]
 
 
+def coefficient_draws(term: Term, draws: Array) -> Array:
+    """Do that for many draws of one term's variable."""
+    return draws.reshape(len(draws), -1) if term.group else draws[:, 1:]
+
+
 def effects_on_persons(terms: Terms, draws_of: Callable[[str], Array]) -> dict[str, Array]:
     """Compute any ``theta_mean`` and ``person_effects``, given a variable's draws by its name."""
     totals: dict[str, Array] = {}
     for term in (terms.fixed, *terms.varying):
         for name in term.maps.keys() & {"theta", "person_effects"}:
-            draws = draws_of(term.variable)
-            coefficients = draws.reshape(len(draws), -1) if term.group else draws[:, 1:]
+            coefficients = coefficient_draws(term, draws_of(term.variable))
             totals[name] = totals.get(name, 0) + (term.maps[name] @ coefficients.T).T
     found = {}
     if "theta" in totals:

@@ -1,5 +1,6 @@
 """Who is in which group and wave, and what else moves their position."""
 
+import re
 from typing import cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from lsirm_pymc.data.ids import as_text
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.data.scoring import check_names
 from lsirm_pymc.data.waves import plain_labels
-from lsirm_pymc.errors import DataError, listing
+from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 from lsirm_pymc.models.forms import ItemForm
 from lsirm_pymc.models.formula.covariates import Column, Covariates
 from lsirm_pymc.models.formula.syntax import split_formula
@@ -22,13 +23,24 @@ MOST_WAVES = 20
 
 
 def _group_column(data: Responses, name: str) -> pd.Series:
-    """Give each row's group. A respondent's group need be written at one wave only."""
+    """Give each row's group under its id. A respondent's need be written at one wave only."""
     column = data.person_info[name]
-    if data.wave_columns:
-        by_respondent = column.groupby(data.respondents[0])
-        stays = by_respondent.transform("nunique") == 1
-        column = column.where(column.notna() | ~stays, by_respondent.transform("first"))
-    return column
+    if not data.wave_columns:
+        return column
+    respondent, ids = data.respondents
+    by_respondent = column.groupby(respondent)
+    if (moves := by_respondent.nunique() > 1).any():
+        raise DataError(
+            f"{name!r} changes between the waves for {listing(ids[moves])}, and a group's change "
+            "would then be one of its members. Give each person one group, such as their first, "
+            f"or leave out groups= and put {name!r} into formula=."
+        )
+    return by_respondent.transform("first").set_axis(ids[respondent])
+
+
+def _naturally(name: object) -> list[object]:
+    """Give the key by which School 2 comes before School 10."""
+    return [int(x) if k % 2 else x for k, x in enumerate(re.split(r"(\d+)", str(name)))]
 
 
 def _groups_of(data: Responses, name: str) -> pd.Categorical:
@@ -44,12 +56,15 @@ def _groups_of(data: Responses, name: str) -> pd.Categorical:
     column = _group_column(data, name)
     if (gaps := column.isna()).any():
         raise DataError(
-            f"{name!r} is missing for {gaps.sum()} persons: {listing(column.index[gaps])}. Fill it "
+            f"{name!r} is missing for the persons {listing(column.index[gaps].unique())}. Fill it "
             "in, give the gaps a group of their own, or leave them out with exclude=."
         )
     codes, distinct = pd.factorize(column.infer_objects(), sort=True)
     spelled = pd.Index(plain_labels(distinct))
-    groups = pd.Categorical(spelled[codes], spelled.unique())
+    order = list(spelled.unique())
+    if isinstance(order[0], str) and not isinstance(column.dtype, pd.CategoricalDtype):
+        order.sort(key=_naturally)
+    groups = pd.Categorical(spelled[codes], order)
     names = groups.categories
     if not 2 <= len(names) <= len(data.respondents[1]) / 2:
         raise DataError(
@@ -95,6 +110,8 @@ class Population:
         Each row's place among those.
     shares : ndarray
         Each group's share of the fitted respondents.
+    is_known : ndarray
+        Marks, by group and wave, those that the fitted answers, or pooling, tell of.
     position_columns : list of Column
     """
 
@@ -116,6 +133,7 @@ class Population:
             self._read_groups(form.groups, new)
         if form.waves:
             self._read_waves(data if new is None else new)
+        self.is_known = self._known_classes(new)
         if form.ndim and form.position_formula is not None:
             self.position_columns = _position_columns(covariates, form.position_formula)
 
@@ -151,6 +169,11 @@ class Population:
                 "Correct that, or fit them with the others."
             )
         self.group[unknown] = len(self.groups)
+        if len(strange := column[unknown].dropna().unique()):
+            warn(
+                f"The fit has no {name} {listing(strange)}, so takes it to be like all.",
+                DataWarning,
+            )
 
     def _read_waves(self, rows: Responses) -> None:
         self.waves = self._data.waves
@@ -172,6 +195,23 @@ class Population:
                 f"{listing(self.waves, 20)}. Fit these rows with the others."
             )
         self.respondent, self.respondents = rows.respondents
+
+    def _known_classes(self, new: Responses | None) -> Array:
+        data = self._data
+        known = np.ones((len(self.shares), max(len(self.waves), 1)), bool)
+        if self.group is None or self.wave is None or self.is_pooled:
+            return known
+        rows = data.answering(np.flatnonzero(data.informative))
+        group = _groups_of(data, str(self._form.groups)).codes
+        wave = self.waves.get_indexer(pd.Index(data.person_info[self.wave_column]))
+        known[:] = False
+        known[group[rows], wave[rows]] = True
+        if new is not None and (unknown := ~known[self.group, self.wave]).any():
+            raise DataError(
+                f"The fit has no answers from the group of {listing(new.persons[unknown])} at that "
+                "wave. Fit these rows with the others."
+            )
+        return known
 
     def position_covariates(self) -> Array | None:
         """Give those by row and column, about their means among the fitted persons."""

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.geometry import expected_distance
+from lsirm_pymc.models.formula.person_terms import coefficient_draws
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.posterior import ItemPosterior
@@ -42,7 +43,9 @@ class PopulationDraws:
                 "table with wave=."
             )
         self._fit = fit
-        population = Terms(fit.data, fit.form).population
+        self._terms = Terms(fit.data, fit.form)
+        population = self._terms.population
+        self.is_known = population.is_known
         self.groups = population.groups
         self.waves = population.waves
         self.shares = population.shares
@@ -65,10 +68,46 @@ class PopulationDraws:
     def _of_trait(self, name: str, items: Array) -> Array:
         return self._by_class(name)[..., self._fit.trait_column(items[0])]
 
+    @cached_property
+    def _drift(self) -> Array:
+        """Give the weights, by group, wave and row, that tell how far a covariate has come.
+
+        That is the mean change within persons since the first wave, whoever has dropped out.
+        """
+        structure = self._fit.design.structure
+        respondent, wave = structure.occasions(len(self._fit.data.persons))
+        group = 0 * wave if structure.group is None else structure.group
+        order = np.lexsort((wave, respondent))
+        comes_back = np.diff(respondent[order]) == 0
+        later = order[1:][comes_back]
+        earlier = order[:-1][comes_back]
+        weights = np.zeros((*self.n.shape, len(wave)))
+        for g, t in np.ndindex(self.n.shape):
+            if (here := (group[later] == g) & (wave[later] == t)).any():
+                before = np.bincount(wave[earlier[here]], minlength=self.n.shape[1])
+                weights[g, t] = before @ weights[g] / here.sum()
+                weights[g, t, later[here]] += 1 / here.sum()
+                weights[g, t, earlier[here]] -= 1 / here.sum()
+        return weights
+
+    def _by_covariates(self) -> Array | float:
+        """Give what covariates that change over the waves have added to the mean of theta."""
+        total: Array | float = 0.0
+        for term in (self._terms.fixed, *self._terms.varying):
+            if self._fit.form.waves and "theta" in term.maps:
+                drift = self._drift.reshape(self.n.size, -1) @ term.maps["theta"]
+                coefficients = coefficient_draws(term, self._draws(term.variable))
+                total = total + (coefficients @ drift.T).reshape(-1, *self.n.shape)
+        return total
+
     @property
     def positions(self) -> Array:
         """The mean positions."""
-        return self._by_class("population_position")
+        means = self._by_class("population_position")
+        if not (self._fit.form.waves and "position_slope" in self._fit):
+            return means
+        drift = self._drift @ self._fit.design.structure.position_covariates
+        return means + np.einsum("gtk,ska->sgta", drift, self._draws("position_slope"))
 
     @cached_property
     def weighted_positions(self) -> Array | None:
@@ -94,10 +133,12 @@ class PopulationDraws:
         """The mean ability in each trait, on the scale of `person_table`."""
         found = {}
         for trait, items in items_by_trait(self._fit).items():
-            found[trait] = self._of_trait("population_mean", items)
+            found[trait] = self._of_trait("population_mean", items) + self._by_covariates()
             if self._fit.form.ndim:
                 penalties = self._penalties(items)
-                penalties -= np.average(penalties, (1, 2), self._rows, keepdims=True)
+                penalties -= np.average(
+                    penalties, (1, 2), self._rows * self.is_known, keepdims=True
+                )
                 if self._fit.form.slopes:
                     penalties /= self._draws("alpha")[:, items].mean(axis=1)[:, None, None]
                 found[trait] = found[trait] - penalties
@@ -109,6 +150,10 @@ class PopulationDraws:
         by_trait = items_by_trait(self._fit)
         return {trait: self._of_trait("population_sd", items) for trait, items in by_trait.items()}
 
-    def overall(self, draws: Array) -> Array:
-        """Average over the groups, each by its share, so that dropping out moves nothing."""
-        return np.average(draws, axis=1, weights=self.shares)
+    def overall(self, draws: Array, *waves: int) -> Array:
+        """Average over the groups that are known at these waves, each by its share.
+
+        The shares are the same at every wave, so that dropping out moves nothing.
+        """
+        weights = self.shares * self.is_known[:, waves].all(axis=1)
+        return np.average(draws, axis=1, weights=weights)

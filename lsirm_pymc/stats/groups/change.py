@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from lsirm_pymc.results.items.population import PopulationDraws, items_by_trait
 from lsirm_pymc.stats.groups.contrasts import (
     EVERYONE,
     Row,
+    Rows,
     in_brief,
     pairs_of,
     place_among,
@@ -37,7 +39,8 @@ class Change:
     ----------
     waves : DataFrame
         By wave, and with groups first for "everyone" and then for each: the number ``n`` who
-        answered, the mean ``ability``, its ``change``, and the ``shift`` of the mean position.
+        answered, the mean ``ability``, its ``change``, and the ``shift`` of the mean position. If a
+        group lacks a wave, everyone's change is that of the groups which have both.
     differences : DataFrame or None
         By later wave and pair of groups: the ``difference`` between their changes, and the
         ``shift`` between their moves. In a trial, that is the effect.
@@ -61,25 +64,24 @@ class Change:
 
 
 def _of_waves(population: PopulationDraws, since: int, ci_prob: float) -> pd.DataFrame:
-    def with_everyone(draws: Array) -> Array:
-        if not len(population.groups):
-            return draws
-        return np.concatenate([population.overall(draws)[:, None], draws], axis=1)
+    def of(group: int | None, draws: Array, *waves: int) -> Array:
+        return population.overall(draws, *waves) if group is None else draws[:, group]
 
-    names = [EVERYONE, *population.groups] if len(population.groups) else [None]
-    n = np.vstack([population.n.sum(axis=0), population.n])[-len(names) :]
     positions = population.weighted_positions
-    if positions is not None:
-        positions = with_everyone(positions)
-    rows = {}
-    for trait, of_groups in population.abilities.items():
-        abilities = with_everyone(of_groups)
-        for g, t in np.argwhere(n):
-            row: Row = {"n": n[g, t], **interval(abilities[:, g, t], "ability", ci_prob)}
-            if t != since and n[g, since]:
-                row |= signed(abilities[:, g, t] - abilities[:, g, since], "change", ci_prob)
+    names: dict[int | None, Hashable] = {None: EVERYONE if len(population.groups) else None}
+    names |= dict(enumerate(population.groups))
+    rows: Rows = {}
+    for (trait, abilities), g in product(population.abilities.items(), names):
+        n = population.n.sum(axis=0) if g is None else population.n[g]
+        known = population.is_known if g is None else population.n[[g]] > 0
+        for t in np.flatnonzero(n).tolist():
+            row: Row = {"n": n[t], **interval(of(g, abilities[:, :, t], t), "ability", ci_prob)}
+            if t != since and (known[:, t] & known[:, since]).any():
+                changes = abilities[:, :, t] - abilities[:, :, since]
+                row |= signed(of(g, changes, since, t), "change", ci_prob)
                 if positions is not None:
-                    row |= shifted(positions[:, g, t] - positions[:, g, since], ci_prob)
+                    moves = positions[:, :, t] - positions[:, :, since]
+                    row |= shifted(of(g, moves, since, t), ci_prob)
             rows[trait, names[g], population.waves[t]] = row
     return table_of(rows, ("trait", "group", "wave"))
 
@@ -88,11 +90,11 @@ def _differences(
     population: PopulationDraws, since: int, reference: Hashable | None, ci_prob: float
 ) -> pd.DataFrame | None:
     positions = population.weighted_positions
-    rows = {}
+    rows: Rows = {}
     for trait, abilities in population.abilities.items():
         for t in np.delete(np.arange(len(population.waves)), since):
             for pair in pairs_of(population, reference):
-                if not pair.is_seen[[since, t]].all():
+                if not (pair.is_seen[since] and pair.is_seen[t]):
                     continue
                 changes = abilities[:, :, t] - abilities[:, :, since]
                 row = signed(pair.difference(changes), "difference", ci_prob)
@@ -157,7 +159,8 @@ def change(
 
     A move away from all items lowers every answer just as a fall in theta does. So the change in
     ability is net of the mean distance from the items. The population's figures count those who
-    missed a wave too, assuming that missing it depends only on what was observed.
+    missed a wave too, assuming that missing it depends only on what was observed. They
+    include what a formula's covariates add by changing over the waves.
 
     Parameters
     ----------

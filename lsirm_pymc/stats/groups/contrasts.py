@@ -1,6 +1,6 @@
 """What the tables of groups and of change share: pairs of groups, and the rows of a contrast."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,14 +10,17 @@ import pandas as pd
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.ids import as_text
 from lsirm_pymc.data.marks import labelled
+from lsirm_pymc.data.waves import plain_labels
 from lsirm_pymc.errors import listing
 from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.population import PopulationDraws
 from lsirm_pymc.stats.maps.displacement import displacement
 
-type Row = dict[str, Array | float]
+type Row = dict[str, Array | float | str]
+type Rows = dict[tuple[Hashable, ...], Row]
 
 EVERYONE = "everyone"
+_DIGITS = 12  # so that the origin is 0, and no rounding error
 _MOST_SHOWN = 30  # rows
 _NOT_SHOWN = ("posterior", "flagged", "reversed")
 
@@ -25,6 +28,7 @@ _NOT_SHOWN = ("posterior", "flagged", "reversed")
 def place_among(names: pd.Index, wanted: Hashable, option: str) -> int:
     """Find a group or a wave, whether it is given as a number or as text."""
     spelled = list(map(as_text, names))
+    (wanted,) = plain_labels([wanted])  # type: ignore[list-item]
     if as_text(wanted) not in spelled:
         raise ValueError(f"{option}={wanted!r} is not one of {listing(names, 20)}.")
     return spelled.index(as_text(wanted))
@@ -73,21 +77,21 @@ def signed(draws: Array, name: str, ci_prob: float) -> Row:
     return {**interval(draws, name, ci_prob), "probability": (np.sign(draws).mean(axis=0) + 1) / 2}
 
 
-def shifted(shifts: Array, ci_prob: float) -> Row:
+def shifted(shifts: Array, ci_prob: float) -> dict[str, Array]:
     """Summarise a shift on the map, as `displacement` does."""
-    row: Row = dict(displacement(shifts, ci_prob))
+    row = displacement(shifts, ci_prob)
     row["shift_probability"] = row.pop("probability")
     return row
 
 
-def table_of(rows: Mapping[tuple[Hashable, ...], Row], levels: Sequence[str]) -> pd.DataFrame:
+def table_of(rows: Rows, levels: Sequence[str]) -> pd.DataFrame:
     """Make a table of rows by their keys, without the levels that are always None or "theta"."""
     keys = pd.DataFrame(list(rows), columns=list(levels), dtype=object)
     is_absent = keys.isna().all()
     if "trait" in keys:
         is_absent["trait"] = keys["trait"].nunique() == 1
     keys = keys.loc[:, ~is_absent].infer_objects()
-    table = pd.DataFrame(list(rows.values()))
+    table = pd.DataFrame(list(rows.values())).round(_DIGITS)
     return pd.concat([keys, table], axis=1).set_index(list(keys.columns))
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.population import PopulationDraws
-from lsirm_pymc.stats.groups.contrasts import EVERYONE, Row, shifted, table_of
+from lsirm_pymc.stats.groups.contrasts import EVERYONE, Row, Rows, shifted, table_of
 
 # A difference is named if it is clear, and at least this large.
 _LOGITS = 0.3
@@ -16,8 +16,9 @@ _SLOPE_RATIO = 1.2
 _CLEAR_SHIFT = 0.99
 
 
-def _is_clear(row: Row, name: str, least: float) -> bool:
-    return bool(row[f"{name}_lower"] * row[f"{name}_upper"] > 0 and abs(row[name]) >= least)
+def _is_clear(summary: Draws, least: float) -> bool:
+    mean, lower, upper = summary.values()
+    return bool(lower * upper > 0 and abs(mean) >= least)
 
 
 def _row(draws: dict[str, Array], ci_prob: float) -> Row:
@@ -25,19 +26,23 @@ def _row(draws: dict[str, Array], ci_prob: float) -> Row:
     row: Row = {}
     differs = []
     if "easiness" in draws:
-        row |= interval(draws["easiness"], "easiness", ci_prob)
-        if _is_clear(row, "easiness", _LOGITS):
+        easiness = interval(draws["easiness"], "easiness", ci_prob)
+        row |= easiness
+        if _is_clear(easiness, _LOGITS):
             differs.append("easiness")
     if "slope" in draws:
-        logs: Row = dict(interval(draws["slope"], "slope_ratio", ci_prob))
+        logs = interval(draws["slope"], "slope_ratio", ci_prob)
         row |= {name: np.exp(value) for name, value in logs.items()}
-        if _is_clear(logs, "slope_ratio", np.log(_SLOPE_RATIO)):
+        if _is_clear(logs, np.log(_SLOPE_RATIO)):
             differs.append("slope")
     if "position" in draws:
-        row |= shifted(draws["position"], ci_prob)
-        if row["shift_probability"] >= _CLEAR_SHIFT and row["shift"] >= _LOGITS:
+        move = shifted(draws["position"], ci_prob)
+        row |= move
+        if move["shift_probability"] >= _CLEAR_SHIFT and move["shift"] >= _LOGITS:
             differs.append("position")
-    return row | {"flagged": bool(differs), "differs_in": ", ".join(differs)}  # type: ignore[dict-item]
+    row["flagged"] = bool(differs)
+    row["differs_in"] = ", ".join(differs)
+    return row
 
 
 def item_differences(idata: xr.DataTree, *, ci_prob: float = 0.95, mode: int = 0) -> pd.DataFrame:
@@ -81,7 +86,7 @@ def item_differences(idata: xr.DataTree, *, ci_prob: float = 0.95, mode: int = 0
         against = population.groups[largest]
         answered &= answered[:, [largest]]
         answered[:, largest] = False
-    rows = {
+    rows: Rows = {
         (fit.data.items[i], population.groups[g], against): _row(
             {aspect: x[:, i, g] for aspect, x in draws.items()}, ci_prob
         )

@@ -9,14 +9,14 @@ import xarray as xr
 from lsirm_pymc.results.intervals import CI_PROB, interval, position_columns
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.population import PopulationDraws
-from lsirm_pymc.stats.groups.contrasts import Row, pairs_of, shifted, signed, table_of
+from lsirm_pymc.stats.groups.contrasts import Row, Rows, pairs_of, shifted, signed, table_of
 
 
 def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     """Tabulate each group's mean ability, SD and mean position, at each wave.
 
     These describe the populations that the groups were drawn from. With a formula, they are for
-    persons whose covariates are at their means.
+    persons whose covariates start at their means, and then change as the group's did.
 
     Parameters
     ----------
@@ -42,7 +42,7 @@ def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
     positions = PopulationDraws(ItemFit.of_map(idata, mode)).positions if fit.has_map else None
     groups = list(population.groups) or [None]
     waves = list(population.waves) or [None]
-    rows = {}
+    rows: Rows = {}
     for trait, abilities in population.abilities.items():
         for g, t in np.argwhere(population.n):
             row: Row = {"n": population.n[g, t]}
@@ -93,7 +93,7 @@ def group_differences(
         raise ValueError("This fit has no groups. Build the model with groups=.")
     population = PopulationDraws(fit)
     positions = population.weighted_positions
-    rows = {}
+    rows: Rows = {}
     for trait, abilities in population.abilities.items():
         log_sds = np.log(population.sds[trait])
         for t, wave in enumerate(list(population.waves) or [None]):
