@@ -20,8 +20,9 @@ type Inputs = Mapping[str, Tensor]  # a likelihood's parameters, by name
 # Added under a square root, so that coinciding positions have a gradient of 0 and not NaN.
 TINY = 1e-30
 
-# For graphs that run a few times, where compiling would cost more than it saves.
-INTERPRETED = Mode("py", "fast_compile")
+# For graphs that run a few times, where compiling would cost more than it saves. Sums stay apart,
+# since PyTensor would join them past the 31 terms that it can then add.
+INTERPRETED = Mode("py", "fast_compile").excluding("local_add_canonizer")
 
 
 @dataclass(frozen=True)

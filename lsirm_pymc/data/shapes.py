@@ -275,7 +275,7 @@ def _other_rows_by_wave(
     columns: list[Answers], labels: pd.Series, waves: pd.Series, layout: Layout, scoring: Scoring
 ) -> dict[int, str]:
     """Look in each wave by itself, as each may have its own totals."""
-    found = {}
+    found: dict[int, str] = {}
     codes = pd.factorize(waves)[0]
     for wave in range(min(codes.max() + 1, _MOST_LEVELS)):
         rows = np.flatnonzero(codes == wave)

@@ -237,7 +237,7 @@ def analyse(
         ``"auto"`` goes from 2 axes up to at most 6, while the next one improves the prediction of
         new persons clearly and by at least 8% of all that the map gains. A smaller gain
         counts only if the next axis brings none. Cheap fits decide that, on one wave of each
-        person and without groups.
+        person and without groups; with waves, no smaller gain counts.
     family, gamma, priors, traits, formula, trait_shape, testlets
         As for the model's factory, but `gamma` is "spike_slab" by default.
     groups, position_formula, differ, repeats
@@ -258,7 +258,8 @@ def analyse(
     -------
     dict
         Model name to fit. The first is the one to read, and carries the comparison for `report`.
-        That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold.
+        That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold, which
+        waves do not get.
     """
     clock = _Clock(max_time)
     data = as_responses(data, groups)
@@ -297,7 +298,7 @@ def analyse(
         by_axis = partial(gains_by_axis, partial(cheap.predicted, guessing=guessing))
         rows = steps.value("axes", partial(_cheaply, by_axis, clock.share(0.25), sampling))
         saved["axes"] = [Gain(*row) for row in rows]
-        n_axes = chosen_ndim(saved["axes"])
+        n_axes = chosen_ndim(saved["axes"], len(data.waves) > 1)
 
     def fitted(name: str, ndim: int, guessing: bool, share: float) -> xr.DataTree:
         step = f"{name}_{options['trait_shape']}_{guessing}"
@@ -320,7 +321,8 @@ def analyse(
         if main.has_map:
             baseline = baseline_of(main).name
             fits[baseline] = fitted(baseline, 0, guessing=False, share=1)
-            may_refit = max_time is None and sampling["method"] == "nuts"
+            # Refits of waves would take several times as long as all the rest.
+            may_refit = max_time is None and sampling["method"] == "nuts" and len(data.waves) < 2
             saved |= _compared(fits, may_refit, sampling)
         plain = ItemFit(without_map(fits) or fits[main.name], mode=None)
         if len(data.items) <= MOST_ITEMS:

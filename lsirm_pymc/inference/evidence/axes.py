@@ -122,9 +122,12 @@ def is_settled(gains: list[Gain]) -> bool:
     return not waiting or FEWEST_AXES + len(gains) == MOST_AXES
 
 
-def chosen_ndim(gains: list[Gain]) -> int:
-    """Count the axes that earned their place."""
+def chosen_ndim(gains: list[Gain], has_waves: bool = False) -> int:
+    """Count the axes that earned their place.
+
+    With waves the gains are those of a simpler model, of one wave, so a small one never counts.
+    """
     large = len(list(takewhile(lambda gain: gain.is_large, gains)))
     rest = gains[large:]
     ends_small = len(rest) == 2 and rest[0].is_small and not rest[1].is_clear
-    return FEWEST_AXES + large + ends_small
+    return FEWEST_AXES + large + (ends_small and not has_waves)

@@ -43,7 +43,7 @@ def _passes(variant: RowsVariant) -> tuple[Callable[..., Array], Callable[..., t
     width, has_waves, has_sd = variant
 
     @njit(inline="always")
-    def standard(raw: Array, root: Array, r: int, t: int, k: int) -> float:
+    def standard(raw: Array, root: Array, r: int | np.uint32, t: int, k: int) -> float:
         if not has_waves:
             return raw[0, r, k]
         total = 0.0
@@ -104,11 +104,11 @@ def _passes(variant: RowsVariant) -> tuple[Callable[..., Array], Callable[..., t
         d_mean = np.zeros(mean.shape)
         d_sd = np.zeros(sd.shape)
         for c in range(len(mean)):
-            for tally in range(_TALLIES):
+            for one in range(_TALLIES):
                 for k in range(width):
-                    d_mean[c, k] += tallies[c, tally, 0, k]
+                    d_mean[c, k] += tallies[c, one, 0, k]
                     if has_sd:
-                        d_sd[c, k] += tallies[c, tally, 1, k]
+                        d_sd[c, k] += tallies[c, one, 1, k]
         return d_raw, d_root, d_mean, d_sd
 
     return forward, backward

@@ -43,8 +43,8 @@ class Findings:
         return "\n\n".join(blocks + self.remarks)
 
 
-def _axes_text(gains: list[Gain]) -> str:
-    ndim = chosen_ndim(gains)
+def _axes_text(gains: list[Gain], has_waves: bool) -> str:
+    ndim = chosen_ndim(gains, has_waves)
     if not gains:
         return f"The map has {ndim} axes, as time ran out before more were tried."
     text = [f"The map has {ndim} axes, chosen by how well it predicts new persons."]
@@ -55,7 +55,12 @@ def _axes_text(gains: list[Gain]) -> str:
             f"{size}."
         )
     if any(one.is_clear and not one.is_large for one in gains):
-        text.append(f"Under {LARGE_SHARE:.0%} counts only if the next axis brings nothing.")
+        rule = (
+            "does not count with waves"
+            if has_waves
+            else "counts only if the next axis brings nothing"
+        )
+        text.append(f"Under {LARGE_SHARE:.0%} {rule}.")
     if ndim == MOST_AXES:
         text.append(f"No more than {MOST_AXES} are tried, though more may help.")
     if not is_settled(gains):
@@ -78,6 +83,6 @@ def findings(idata: xr.DataTree) -> Findings:
         table if len(table) else None,
         saved.get("ic", "loo"),
         saved.get("by", "cell"),
-        "" if gains is None else _axes_text(gains),
+        "" if gains is None else _axes_text(gains, ItemFit(idata).form.waves),
         remarks,
     )
