@@ -12,6 +12,7 @@ from common import in_parallel
 import lsirm_pymc as lp
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.path import trace_curve
+from lsirm_pymc.inference.evidence.weight import Weight
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.stats.compare.evidence import verdict_of
 
@@ -50,7 +51,7 @@ def judge(case: tuple[int, tuple[str, int]]) -> dict[str, Any]:
         random_seed=rng,
     ).data
     target = ItemTarget(lp.lsirm2pl(data, gamma="spike_slab"))
-    curve = trace_curve(target, make_settings(seed, cores=1)[0])
+    curve = trace_curve(Weight(target), make_settings(seed, cores=1)[0])
     return {
         "condition": label,
         "family": family,

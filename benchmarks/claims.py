@@ -19,6 +19,7 @@ from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.axes import predictive
 from lsirm_pymc.inference.evidence.guessing import weigh_guessing
 from lsirm_pymc.inference.evidence.path import trace_curve
+from lsirm_pymc.inference.evidence.weight import Weight
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.compare.evidence import verdict_of
@@ -258,7 +259,7 @@ def standard_verdict(data: lp.Responses, seed: int) -> str:
 
     settings, _ = make_settings(seed, 1)
     target = ItemTarget(model_with(2, weigh_guessing(predicted, settings).matters))
-    return verdict_of(trace_curve(target, settings), target.design)[0]
+    return verdict_of(trace_curve(Weight(target), settings), target.design)[0]
 
 
 def guessing(seed: int) -> Outcomes:

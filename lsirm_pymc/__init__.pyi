@@ -17,8 +17,10 @@ from .models.irt.irt1pl import irt1pl as irt1pl
 from .models.irt.irt2pl import irt2pl as irt2pl
 from .models.irt.irt3pl import irt3pl as irt3pl
 from .models.irt.irt4pl import irt4pl as irt4pl
+from .models.irt.irt_rt import irt_rt as irt_rt
 from .models.irt.lsirm1pl import lsirm1pl as lsirm1pl
 from .models.irt.lsirm2pl import lsirm2pl as lsirm2pl
+from .models.irt.lsirm_rt import lsirm_rt as lsirm_rt
 from .models.item_response import ItemResponse as ItemResponse
 from .models.networks.ame import ame as ame
 from .models.networks.bilinear import bilinear as bilinear
@@ -57,6 +59,7 @@ from .plots.parameters import plot_persons as plot_persons
 from .plots.parameters import plot_thresholds as plot_thresholds
 from .reports.page import report as report
 from .results.alignment import align as align
+from .results.items.parts import outcome_part as outcome_part
 from .results.items.redrawing import person_draws as person_draws
 from .results.networks.joint import response_part as response_part
 from .stats.checks.gof import gof as gof
@@ -103,6 +106,7 @@ from .stats.maps.distances import person_distances as person_distances
 from .stats.maps.groups import GroupContrast as GroupContrast
 from .stats.maps.groups import contrast_groups as contrast_groups
 from .stats.maps.modes import modes as modes
+from .stats.tables.correlations import trait_correlations as trait_correlations
 from .stats.tables.curves import Curves as Curves
 from .stats.tables.curves import curves as curves
 from .stats.tables.dif import Dif as Dif
@@ -126,6 +130,8 @@ from .workflows.invariance import invariance as invariance
 from .workflows.kfold import kfold as kfold
 from .workflows.null_check import NullCheck as NullCheck
 from .workflows.null_check import null_check as null_check
+from .workflows.omissions import Omissions as Omissions
+from .workflows.omissions import compare_omissions as compare_omissions
 from .workflows.survey import survey as survey
 
 __version__: str

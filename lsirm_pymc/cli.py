@@ -39,6 +39,9 @@ _READING = (
     "wave",
     "wave_order",
     "covariates",
+    "time",
+    "time_limit",
+    "omitted",
 )
 _FITTING = (
     "model",
@@ -54,6 +57,8 @@ _FITTING = (
     "position_formula",
     "differ",
     "repeats",
+    "omissions",
+    "maps",
     "method",
     "backend",
     "draws",
@@ -114,11 +119,11 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, required=True, metavar="DIR", help="folder for the results"
     )
     add = parser.add_argument_group("model and sampling").add_argument
-    add("--model", help="lsirm2pl (default), lsirm1pl, or irt1pl to irt4pl")
+    add("--model", help="lsirm2pl (default), lsirm1pl, irt1pl to irt4pl, lsirm_rt or irt_rt")
     add(
         "--family",
         type=_one_or_many,
-        help="binary, graded, partial_credit or continuous; or q1=graded,...",
+        help="binary, graded, partial_credit, continuous or count; or q1=graded,...",
     )
     add("--ndim", type=_ndim, help="axes of the map: auto (default; 2 to 6) or a number")
     add("--gamma", type=_gamma, help="spike_slab (default), lognormal or a number")
@@ -132,6 +137,12 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--formula", help="effects of columns on persons and items: 'age + (1 | school)'")
     add("--position-formula", help="columns that also move a person on the map: 'age + sex'")
     add("--repeats", type=_truth, metavar="yes|no", help="with waves: lasting effects on items")
+    add(
+        "--omissions",
+        choices=("ignore", "wrong", "model"),
+        help="with --omitted: skips as gaps (default), as wrong, or with a trait of their own",
+    )
+    add("--maps", choices=("shared", "separate"), help="with --time: one map (default) or two")
     add("--trait-shape", choices=("normal", "estimated"), help="estimated allows a skewed trait")
     add(
         "--method",
@@ -166,6 +177,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--covariates", type=_values, metavar="COLUMNS", help="columns that are no items")
     add("--exclude", type=_values, metavar="IDS", help="rows that are no persons; '[]' for none")
     add("--missing", type=_values, help="values that mean no answer: 99,-9")
+    add("--omitted", type=_values, help="values that mean a skipped item: 9, or '' for a blank")
+    add("--time", type=_one_or_many, help="response times: a column, a pattern or a second file")
+    add("--time-limit", type=_one_or_many, help="when an item closes: 30, or q1=30,q2=60,...")
     add("--levels", type=_values, help="answers from lowest to highest: no,perhaps,yes")
     add("--reverse", type=_values, help="reverse-keyed items: q3,q7")
     add("--key", type=_key, help="right options: BDCA, q1=B,q2=D, a file, or the id of a row")
@@ -279,7 +293,7 @@ def _analyse(data: "Responses", arguments: argparse.Namespace, inputs: list[Path
 def _fit(arguments: argparse.Namespace) -> None:
     from lsirm_pymc.data.files import is_parquet
 
-    given = _given(arguments, ("file", "person_info", "item_info", "key")).values()
+    given = _given(arguments, ("file", "person_info", "item_info", "key", "time")).values()
     paths = [Path(x).expanduser() for x in given if isinstance(x, str | Path)]
     in_parts = arguments.scheduler is not None and is_parquet(arguments.file)
     _analyse(

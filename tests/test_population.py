@@ -235,7 +235,7 @@ def test_groups_and_differences_turn_with_the_map():
     target, point, values = somewhere("trial")
     assert target.can_weigh
     turn = stats.ortho_group.rvs(2, random_state=0)
-    turned = MarginalPosterior(target).turned(point, turn)
+    turned = MarginalPosterior(target).turned(point, {"w": turn})
     assert target.density(turned)[0] == pytest.approx(target.density(point)[0])
     for name, found in target.at(turned, target.stored).items():
         has_axes = target.dims_of(name)[-1:] == ("axis",)

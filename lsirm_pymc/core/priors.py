@@ -1,6 +1,6 @@
 """The priors of every model, and the presets."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,6 +72,8 @@ class Priors:
     item_difference : float
         The same for the typical size of an item's difference between groups, in easiness or in
         position. For the log slope it is halved.
+    time_gamma : float
+        The SD of the normal prior of the times' gamma, which is in log time and has either sign.
     """
 
     beta: Pair | None = None
@@ -99,6 +101,16 @@ class Priors:
     group_position: float = 1.0
     repeat_sd: float = 1.0
     item_difference: float = 0.25
+    time_gamma: float = 0.5
+
+    def of_times(self) -> "Priors":
+        """Give the spike and slab against which the size of the times' gamma is judged.
+
+        They are those of the answers' gamma, in a unit of half of `time_gamma`.
+        """
+        shift = float(np.log(self.time_gamma / 2))
+        slab, spike = ((mean + shift, sd) for mean, sd in (self.gamma, self.spike))
+        return replace(self, gamma=slab, spike=spike)
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -16,6 +16,15 @@ def add_sd(name: str, prior: float | Pair, dims: str | None = None) -> TensorVar
     return declare(pm.Deterministic(name, pt.sqrt(variance), dims=dims), "population")
 
 
+def add_pooled(name: str, link: str, mean_prior: Pair, sd_prior: float, dim: str) -> TensorVariable:
+    """Add the `link` of a parameter of items, as normal with a learned mean and SD."""
+    scale = f"of {link} {name}"
+    mean = declare(pm.Normal(f"{name}_mean", *mean_prior), "population", scale=scale)
+    sd = declare(pm.HalfNormal(f"{name}_sd", sd_prior), "population", scale=scale)
+    values = pm.Normal(f"{name}_{link}", mean, sd, dims=dim)
+    return declare(values, "latent", mean=f"{name}_mean", sd=f"{name}_sd")
+
+
 def sd_text(what: str, prior: float | Pair) -> str:
     """State the prior that `add_sd` gives."""
     if isinstance(prior, tuple):

@@ -86,7 +86,8 @@ class Answers:
     """The cells of one column that are not blank.
 
     Person ``rows[k]`` gave ``distinct[codes[k]]``. `order` holds the categories of an ordered
-    categorical, and `value_labels` the meaning of codes in an SPSS or Stata file.
+    categorical, and `value_labels` the meaning of codes in an SPSS or Stata file. The persons
+    `skipped` were shown the item, and gave no answer.
     """
 
     name: str
@@ -96,6 +97,7 @@ class Answers:
     order: tuple[Cell, ...] = ()
     value_labels: Mapping[Cell, str] = field(default_factory=dict)
     ambiguous: str | None = None
+    skipped: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
     def of(

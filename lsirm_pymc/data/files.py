@@ -12,6 +12,7 @@ import pandas as pd
 from pyreadstat import metadata_container
 
 from lsirm_pymc.core.aliases import Cell, FilePath
+from lsirm_pymc.data.answers import token
 from lsirm_pymc.data.delimited import text_grid
 from lsirm_pymc.data.header import find_header, lacks_header
 from lsirm_pymc.data.ids import has_ids_first
@@ -24,6 +25,7 @@ from lsirm_pymc.errors import DataError
 VALUE_LABELS = "lsirm_value_labels"
 COLUMN_TEXT = "lsirm_text"
 READING_NOTES = "lsirm_notes"
+USER_MISSING = "lsirm_user_missing"  # those that were kept, and their labels, by column
 UNTYPED = "lsirm_untyped"  # the cells are as they were spelled
 
 _LABELLED = (".sav", ".zsav", ".dta")
@@ -59,8 +61,22 @@ def _check_stored(rows: int, names: list[str], long: bool) -> None:
     check_memory(rows * len(names))
 
 
-def _labelled(path: Path, long: bool) -> pd.DataFrame:
-    """Read an SPSS or Stata file, whose user-missing values become missing."""
+def _restore(
+    table: pd.DataFrame, whole: pd.DataFrame, omitted: Collection[Cell]
+) -> dict[str, list[Cell]]:
+    """Put back the user-missing values that mean a skip, and list them with their labels."""
+    restored = {}
+    for name in table:
+        labels = table.attrs[VALUE_LABELS].get(name, {})
+        lost = whole[name][table[name].isna()].dropna().unique()
+        if codes := [x for x in lost if token(x) in omitted or token(labels.get(x, x)) in omitted]:
+            table[name] = table[name].mask(whole[name].isin(codes), whole[name])
+            restored[name] = [*codes, *(labels[x] for x in codes if x in labels)]
+    return restored
+
+
+def _labelled(path: Path, long: bool, omitted: Collection[Cell]) -> pd.DataFrame:
+    """Read an SPSS or Stata file. Its user-missing values become missing, unless `omitted`."""
     import pyreadstat
 
     read: Callable[..., tuple[pd.DataFrame, metadata_container]] = (
@@ -74,6 +90,8 @@ def _labelled(path: Path, long: bool) -> pd.DataFrame:
         raise ValueError(error) from error
     text = {name: label for name, label in meta.column_names_to_labels.items() if label}
     table.attrs = {VALUE_LABELS: meta.variable_value_labels, COLUMN_TEXT: text}
+    if any(code is not None for code in omitted):
+        table.attrs[USER_MISSING] = _restore(table, read(str(path), user_missing=True)[0], omitted)
     return table
 
 
@@ -156,15 +174,17 @@ def read_table(
     header: bool | None = None,
     missing: Collection[Cell] = (),
     long: bool = True,
+    omitted: Collection[Cell] = (),
 ) -> pd.DataFrame:
     """Read a file's cells under their column names.
 
-    `missing` holds the tokens that mean no answer. Unless the table may be `long`, the limit on
-    persons holds for its rows.
+    `missing` and `omitted` hold the tokens that mean no answer. Unless the table may be `long`, the
+    limit on persons holds for its rows.
     """
     if header not in (None, True, False) or type(header) is int:
         raise DataError(f"header={header!r} must be True or False.")
     if not has_names(path):
-        return named(read_grid(path, encoding, sheet, long), Path(path).name, header, missing)
+        grid = read_grid(path, encoding, sheet, long)
+        return named(grid, Path(path).name, header, {*missing, *omitted} - {None})
     with _reading(path) as path:
-        return _labelled(path, long) if path.suffix.lower() in _LABELLED else _parquet(path, long)
+        return _parquet(path, long) if is_parquet(path) else _labelled(path, long, omitted)

@@ -16,6 +16,7 @@ from lsirm_pymc.data import keys
 from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.by_answer import AnswerInfo, answer_info_of
 from lsirm_pymc.data.files import read_table
+from lsirm_pymc.data.gaps import skips_of
 from lsirm_pymc.data.ids import as_text, is_positional
 from lsirm_pymc.data.parts import FilePart
 from lsirm_pymc.data.record import scoring_of
@@ -33,15 +34,16 @@ from lsirm_pymc.data.shapes import (
     with_waves_found,
 )
 from lsirm_pymc.data.tables import missing_words, with_info
+from lsirm_pymc.data.times import times_of, with_time_columns
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 
 type Options = ReadingOptions
 
 _OF_FILES = ("encoding", "sheet", "header")
 _OF_LAYOUT = ("person", "items", "long", "exclude")
-_OF_SCORING = ("missing", "recode", "key", "levels", "reverse")
+_OF_SCORING = ("missing", "recode", "key", "levels", "reverse", "omitted")
 _OF_INFO = ("person_info", "item_info", "answer_info", "covariates")
-_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, *_OF_INFO, "wave", "wave_order")
+_OPTIONS = (*_OF_FILES, *_OF_LAYOUT, *_OF_SCORING, *_OF_INFO, "wave", "wave_order", "time")
 
 
 def _differs(option: str, names: list[str]) -> DataError:
@@ -87,6 +89,7 @@ def _scoring(known: Responses, given: Options, items: list[str]) -> Scoring:
         recode if is_applied("recode") and not already_scored else None,
         {x: right for x, right in (key | new_key).items() if x in items and is_applied("key")},
         new.levels,
+        given.get("omitted", None if already_scored else own.omitted),
     )
 
 
@@ -155,7 +158,8 @@ def _from_table(
     if isinstance(table, str | os.PathLike):
         missing = missing_words(record.get("missing", ())) | missing_words(given.get("missing", ()))
         encoding, sheet, header = map(given.get, _OF_FILES)
-        table = read_table(table, encoding, sheet, header, missing)
+        omitted = missing_words(given.get("omitted", record.get("omitted", ())))
+        table = read_table(table, encoding, sheet, header, missing, omitted=omitted)
     attrs = getattr(table, "attrs", {})
     frame = as_frame(table)
     for option in attrs.get(SCORED, ()):
@@ -168,6 +172,8 @@ def _from_table(
     if layout.long is None and record.get("long") and set(record["long"]) <= set(frame):
         layout = replace(layout, long=record["long"])
     frame, layout = with_waves_found(frame, _with_waves(layout, frame, known, given))
+    own_times = [name for name in record.get("time", ()) if name in frame]
+    layout = with_time_columns(frame, layout, given.get("time", own_times or None))
     if "key" in given:
         given["key"], frame, _ = keys.resolved(given["key"], frame, layout)
     elif record.get("key_row"):
@@ -181,6 +187,7 @@ def _from_table(
     else:
         id_name, _ = row_labels(frame, replace(layout, items=known.items))
         names = [name for name in frame.columns if name not in (id_name, layout.wave)]
+        names = [name for name in names if name not in layout.time_columns]
     chosen = names if layout.items is None else select(layout.items, names)
     items = list(known.items.intersection(chosen, sort=False))
     if not items:
@@ -222,9 +229,11 @@ def _from_responses(
         values = undone[name] - new.value[cells] if name in undone else new.value[cells]
         distinct, codes = np.unique(values, return_inverse=True)
         labels = dict(zip(scale.levels, scale.labels, strict=False))
-        return Answers(
-            name, new.person[cells], codes, [labels.get(x, x) for x in distinct.tolist()]
-        )
+        spelled = [labels.get(x, x) for x in distinct.tolist()]
+        answers = Answers(name, new.person[cells], codes, spelled)
+        if new.skipped is None:
+            return answers
+        return replace(answers, skipped=new.skipped.column(k).index.to_numpy())
 
     if len(unknown := new.items.difference(known.items, sort=False)):
         if len(absent := known.items.difference(items, sort=False)):
@@ -238,6 +247,8 @@ def _from_responses(
     table = Table(new.persons, columns, new.person_info, no_info, {}, id_name, has_ids=has_ids)
     if new.wave_columns:
         table.occasions = new.person_info[list(new.wave_columns)]
+    if new.times is not None:
+        table.times = {name: new.times.column(new.items.get_loc(name)) for name in items}
     if new.answer_info.shape[1]:
         cells = {name: new.cells_of(new.items.get_loc(name)) for name in items}
         table.answer_info = {
@@ -280,8 +291,8 @@ def _values(
     values, possible = _stored(answers, known, scoring)
     values = values if pivot is None else pivot - values
     levels = known.levels[known.items.get_loc(answers.name)]
-    if len(levels) == 1:
-        unknown = np.isnan(values)  # the fit learned nothing from this item
+    if len(levels) == 1 or known.families[answers.name] == "count":
+        unknown = np.isnan(values)  # the fit learned nothing from this item, or it has no end
     elif categorical:
         nearest = levels[np.abs(values[:, None] - levels).argmin(axis=1)]
         unknown = ~np.isclose(values, nearest)
@@ -333,7 +344,12 @@ def matched(
     new = Responses(parts.persons, known.items, person, item, value, scales, info, known.item_info)
     given = cast(AnswerInfo, reading.get("answer_info"))
     return replace(
-        new, answer_info=answer_info_of(parts, columns, given), wave_columns=wave_columns
+        new,
+        answer_info=answer_info_of(parts, columns, given),
+        wave_columns=wave_columns,
+        times=times_of(parts, reading.get("time"), scoring, known.items) if known.times else None,
+        time_limits=known.time_limits,
+        skipped=None if known.skipped is None else skips_of(columns, known.items),
     )
 
 

@@ -31,10 +31,17 @@ def record_of(table: Table, scoring: Scoring, key_row: str | None) -> ReadingOpt
         "key": {name: _plain(scoring.of("key", name)) for name in names if name in keyed},
         "options": sorted(options, key=str),
         "key_row": key_row,
+        "omitted": {
+            name: [code if isinstance(code, str) else parse(code) for code in codes]
+            for name in names
+            if (codes := scoring.omitted_codes(name))
+        },
+        "time": table.time_columns,
     }
 
 
 def scoring_of(record: ReadingOptions) -> Scoring:
-    """Give the `missing`, `recode` and `key` of a record."""
+    """Give the `missing`, `recode`, `key` and `omitted` of a record."""
     recode = {name: dict(pairs) for name, pairs in record.get("recode", {}).items()}
-    return Scoring(record.get("missing", ()), recode or None, record.get("key") or None)
+    key, omitted = (record.get(option) or None for option in ("key", "omitted"))
+    return Scoring(record.get("missing", ()), recode or None, key, omitted=omitted)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lsirm_pymc.core.aliases import Cell, ReadingOptions
+from lsirm_pymc.data.cells import CellValues, cells_among
 from lsirm_pymc.data.limits import LIMITS
 from lsirm_pymc.data.parts import FilePart
 from lsirm_pymc.errors import listing
@@ -21,22 +22,6 @@ SCORED = "lsirm_scored"  # the key of `DataFrame.attrs` under which a table keep
 def _or_its_ends(levels: np.ndarray) -> np.ndarray:
     """Keep only the ends of values that are too many to be categories."""
     return levels if len(levels) <= LIMITS["categories in an item"] else levels[[0, -1]]
-
-
-def cells_among(
-    answering: np.ndarray, wanted: np.ndarray, n_persons: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Find the persons who are both `answering` and `wanted`, by their places in either list.
-
-    Both hold increasing positions among `n_persons`.
-    """
-    if len(answering) == n_persons:
-        return wanted, np.arange(len(wanted))
-    if len(answering) < len(wanted):
-        return cells_among(wanted, answering, n_persons)[::-1]
-    place = np.searchsorted(answering, wanted.astype(answering.dtype))
-    found = np.flatnonzero(answering[np.minimum(place, len(answering) - 1)] == wanted)
-    return place[found], found
 
 
 @dataclass(frozen=True)
@@ -99,6 +84,12 @@ class Responses:
     wave_columns : pair of str, or None
         The columns of `person_info` with the id and the wave, if it was read with ``wave=``. Each
         of `persons` is then one respondent at one wave, named as in ``p17:2``.
+    times : CellValues or None
+        The response times, in the user's unit, if it was read with ``time=``.
+    time_limits : tuple of float
+        With times, the time at which each item closes, which may be infinite.
+    skipped : CellValues or None
+        The cells that were shown and not answered, if it was read with ``omitted=``.
     """
 
     persons: pd.Index
@@ -119,6 +110,26 @@ class Responses:
     answer_info: pd.DataFrame = field(default_factory=pd.DataFrame)
     choices: pd.Categorical | None = None
     wave_columns: tuple[str, str] | None = None
+    times: CellValues | None = None
+    time_limits: tuple[float, ...] = ()
+    skipped: CellValues | None = None
+
+    @property
+    def cells(self) -> CellValues:
+        """The answers."""
+        return CellValues(self.person, self.item, self.value)
+
+    @property
+    def timed_out(self) -> CellValues | None:
+        """The times that reached their item's limit."""
+        if self.times is None:
+            return None
+        return self.times.where(self.times.value >= np.array(self.time_limits)[self.times.item])
+
+    @property
+    def n_skipped(self) -> int:
+        """The number of skipped cells."""
+        return 0 if self.skipped is None else len(self.skipped.item)
 
     @property
     def waves(self) -> pd.Index:
@@ -241,6 +252,13 @@ class Responses:
             frame.attrs[SCORED] = self.recoded
         return frame
 
+    def time_frame(self) -> pd.DataFrame:
+        """Return persons by items of response times, NaN where there is none."""
+        table = np.full(self.shape, np.nan)
+        if self.times is not None:
+            table[self.times.person, self.times.item] = self.times.value
+        return pd.DataFrame(table, self.persons, self.items)
+
     def labelled(self, table: np.ndarray) -> pd.DataFrame:
         """Turn a persons-by-items array of stored values into the user's own values."""
         frame = pd.DataFrame(table, self.persons, self.items)
@@ -287,6 +305,8 @@ class Responses:
             parts=(),
             answer_info=info.iloc[chosen].reset_index(drop=True) if info.shape[1] else info,
             choices=None if self.choices is None else self.choices[chosen],
+            times=None if self.times is None else self.times.of_persons(rows),
+            skipped=None if self.skipped is None else self.skipped.of_persons(rows),
         )
 
     def sample(self, n_persons: int, rng: np.random.Generator) -> Responses:
@@ -305,6 +325,7 @@ class Responses:
         values = [_or_its_ends(np.unique(of_item)) for of_item in answers]
         item = np.repeat(np.arange(len(values)), list(map(len, values)))
         bare = replace(self, parts=(), answer_info=pd.DataFrame(), choices=None)
+        bare = replace(bare, times=None, skipped=None)
         return replace(bare, person=0 * item, item=item, value=np.concatenate(values))
 
     def describe(self) -> list[str]:
@@ -324,6 +345,13 @@ class Responses:
             sizes = self.person_info[self.wave_columns[1]].value_counts()
             in_order = (f"{wave} ({sizes[wave]:,} rows)" for wave in self.waves)
             lines.append(f"Waves, earliest first: {listing(in_order, 20)}")
+        if self.times is not None and (timed_out := self.timed_out) is not None:
+            median = np.median(self.times.value)
+            lines.append(f"Times: {len(self.times.value):,}, with a median of {median:.4g}")
+            if np.isfinite(self.time_limits).any():
+                lines[-1] += f"; {len(timed_out.value):,} are at the limit"
+        if self.skipped is not None:
+            lines.append(f"Skipped: {self.n_skipped:,} cells")
         if turned := self.recoded.get("reverse"):
             lines.append(f"Reversed: {listing(turned, 30)}")
         for reason in dict.fromkeys(self.set_aside.values()):

@@ -1,4 +1,4 @@
-"""From raw answers to scores: `missing`, `recode`, `key` and `levels`, in that order."""
+"""From raw answers to scores: `omitted`, `missing`, `recode`, `key` and `levels`, in that order."""
 
 import re
 from collections import Counter
@@ -33,6 +33,7 @@ _LIKELY_ORDER = [
     "always", "strongly agree",
 ]  # fmt: skip
 _LABELLED = re.compile(r"^\d+(?=[ )=:]|\. )|(?<=\()\d+(?=\)$)")  # as in 1 - never, or never (1)
+_OF_GAPS = ("missing", "omitted")
 _MOST_PROPOSED = 60  # items in a `levels=` to paste
 _NON_ANSWER = re.compile(
     r"\b(missing|refus\w+|do(n.?t| not) know|no answer|not (applicable|asked|reached|administered)"
@@ -68,12 +69,13 @@ class Scoring:
     recode: Recoding = None
     key: Key = None
     levels: Values = None
+    omitted: Values = None
 
     @cached_property
     def _by_item(self) -> dict[str, ReadingOptions]:
         """The options that are given item by item."""
         found = {}
-        for option in ("missing", "recode", "key", "levels"):
+        for option in ("missing", "recode", "key", "levels", "omitted"):
             value = getattr(self, option)
             if isinstance(value, pd.Series | Mapping):
                 entries = {str(name): entry for name, entry in value.items()}
@@ -89,7 +91,7 @@ class Scoring:
     @property
     def declared(self) -> set[str]:
         """The columns that an option scores, and that are therefore items."""
-        scoring = [named for option, named in self.named().items() if option != "missing"]
+        scoring = [named for option, named in self.named().items() if option not in _OF_GAPS]
         return {str(name) for named in scoring for name in named}
 
     def of(self, option: str, name: str) -> Any:
@@ -100,6 +102,11 @@ class Scoring:
     def missing_tokens(self, name: str) -> set[Cell]:
         """List the values that mean no answer in one column."""
         return {token(value) for value in as_list(self.of("missing", name))} - {None}
+
+    def omitted_codes(self, name: str) -> list[Cell]:
+        """List the values that mean a skipped item in one column."""
+        codes = self.of("omitted", name)
+        return [] if codes is None else as_list(codes)
 
     def key_tokens(self, names: Sequence[str]) -> dict[str, set[Cell]]:
         """Give each keyed item's right options; none if a key in item order does not fit."""
@@ -129,10 +136,29 @@ class Scoring:
         recode = self.of("recode", name)
         return {} if recode is None else {token(old): parse(new) for old, new in recode.items()}
 
+    def read(
+        self, name: str, column: pd.Series, rows: np.ndarray, labels: Mapping[Cell, str] | None
+    ) -> Answers:
+        """Read and clean a column. A skip may be written as nothing, or as a word for a blank."""
+        answers = Answers.of(name, column, rows, labels)
+        blanks = [code for code in self.omitted_codes(name) if token(code) is None]
+        words = ["" if pd.isna(code) else str(code).strip().casefold() for code in blanks]
+        if "" in words:
+            answers = replace(answers, skipped=np.setdiff1d(rows, answers.rows))
+        elif words:
+            spelled = column.astype("string").str.strip().str.casefold()
+            answers = replace(answers, skipped=rows[spelled.isin(words).to_numpy()])
+        return self.cleaned(answers)
+
     def cleaned(self, answers: Answers) -> Answers:
-        """Apply `missing` and `recode`, which may also name SPSS or Stata value labels."""
+        """Apply `omitted`, `missing` and `recode`, which may also name SPSS or Stata labels."""
         recode = self.changes(answers.name)
-        changes = recode | dict.fromkeys(self.missing_tokens(answers.name))
+        omitted = set(map(token, self.omitted_codes(answers.name))) - {None}
+        if omitted:
+            spellings = ({token(x), token(answers.value_labels.get(x))} for x in answers.distinct)
+            is_skip = np.array([bool(omitted & x) for x in spellings], bool)[answers.codes]
+            answers = replace(answers, skipped=np.union1d(answers.skipped, answers.rows[is_skip]))
+        changes = recode | dict.fromkeys(self.missing_tokens(answers.name) | omitted)
         if not changes:
             return answers
 

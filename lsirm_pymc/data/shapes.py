@@ -21,6 +21,7 @@ from lsirm_pymc.data.names import in_series
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.rows import not_persons
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names
+from lsirm_pymc.data.time_columns import times_by_item
 from lsirm_pymc.data.waves import joined_to_occasions, occasions_of, ordered_waves
 from lsirm_pymc.errors import DataError, listing
 
@@ -37,6 +38,7 @@ class Table:
     `id_name` is what the ids were called, and without `has_ids` the rows are merely counted.
     `left_out` names the rows that are no persons. `answer_info` has, for each item, what a long
     table tells of each person's answer. With waves, `occasions` has each row's id and wave.
+    `times` has, for each item, what the `time_columns` hold by the persons' positions.
     """
 
     persons: pd.Index
@@ -50,6 +52,8 @@ class Table:
     has_ids: bool = True
     answer_info: dict[str, pd.DataFrame] = field(default_factory=dict)
     occasions: pd.DataFrame | None = None
+    times: dict[str, pd.Series] = field(default_factory=dict)
+    time_columns: list[str] = field(default_factory=list)
 
     def joined_to(self, found: pd.DataFrame, given: InfoTable) -> pd.DataFrame:
         """Add a user's table to columns that describe these persons."""
@@ -79,6 +83,7 @@ class Layout:
     wave: str | None = None
     wave_order: Sequence[Cell] | None = None
     covariates: Sequence[str] = ()
+    time_columns: Sequence[str] = ()
 
     @property
     def labels(self) -> ValueLabels:
@@ -231,11 +236,10 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
         return _wide(frame[~excluded], replace(layout, exclude=[]), scoring)
     covariates = [x for x in frame if x in layout.covariates and x not in (person, layout.wave)]
     names = [name for name in frame.columns if name not in (person, layout.wave, *covariates)]
+    names = [name for name in names if name not in layout.time_columns]
     chosen = names if layout.items is None else select(layout.items, names)
-    columns = {
-        name: scoring.cleaned(Answers.of(name, frame[name], value_labels=layout.labels.get(name)))
-        for name in chosen
-    }
+    rows = np.arange(len(frame), dtype="int32")
+    columns = {x: scoring.read(x, frame[x], rows, layout.labels.get(x)) for x in chosen}
     if layout.items is None:
         aside = _not_items(columns, len(frame), scoring)
     else:
@@ -261,7 +265,11 @@ def _wide(frame: pd.DataFrame, layout: Layout, scoring: Scoring, check_rows: boo
     counted = persons.dtype.kind in "iu" and (id_name is None or is_positional(persons))
     has_ids = person is not None or not counted
     no_info = pd.DataFrame(index=item_index)
-    return Table(persons, kept, info, no_info, aside, id_name, has_ids=has_ids, occasions=occasions)
+    table = Table(persons, kept, info, no_info, aside, id_name, has_ids=has_ids)
+    table.occasions = occasions
+    if layout.time_columns:
+        table.times = times_by_item(frame[list(layout.time_columns)], list(item_index))
+    return table
 
 
 def _other_rows(
@@ -360,9 +368,7 @@ def _stacked(
     answer = frame[roles[2]]
     meanings = labels.get(roles[2])
     columns = {
-        name: scoring.cleaned(
-            Answers.of(name, answer.iloc[rows[name]], person[rows[name]], meanings)
-        )
+        name: scoring.read(name, answer.iloc[rows[name]], person[rows[name]], meanings)
         for name in chosen
     }
     not_items = _not_items(columns, len(persons), scoring) if layout.items is None else {}
@@ -374,7 +380,7 @@ def _stacked(
 
     described: dict[str, list[str]] = {"person": [], "item": [], "answer": []}
     aside = {}
-    for name in frame.columns.drop([*roles, layout.wave], errors="ignore"):
+    for name in frame.columns.drop([*roles, layout.wave, *layout.time_columns], errors="ignore"):
         for kind, group in (("person", person), ("item", item)):
             if frame[name].groupby(group).nunique().max() <= 1:
                 described[kind].append(name)
@@ -393,6 +399,9 @@ def _stacked(
     item_info = item_info.loc[[answers.name for answers in kept]]
     table = Table(persons, kept, person_info, item_info, aside | not_items, roles[0], roles[1:])
     table.occasions = occasions
+    if layout.time_columns:
+        times = frame[layout.time_columns[0]].set_axis(person)
+        table.times = {x.name: times.iloc[rows[x.name]] for x in kept}
     covariates = _covariates(_info(frame[described["answer"]], pd.Index(person), labels))
     if covariates.shape[1]:
         table.answer_info = {x.name: covariates.iloc[rows[x.name]] for x in kept}
@@ -404,4 +413,5 @@ def taken_apart(frame: pd.DataFrame, layout: Layout, scoring: Scoring) -> Table:
     roles = long_columns(frame, layout.person, layout.long)
     table = _stacked(frame, roles, layout, scoring) if roles else _wide(frame, layout, scoring)
     check_size("items", len(table.columns))
+    table.time_columns = list(layout.time_columns)
     return table

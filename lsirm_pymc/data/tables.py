@@ -15,7 +15,14 @@ from lsirm_pymc.data.by_answer import AnswerInfo, answer_info_of, choices_of
 from lsirm_pymc.data.checks import with_notes
 from lsirm_pymc.data.codes import find_codes, refuse_codes, without_codes
 from lsirm_pymc.data.family_rule import ends, read_families
-from lsirm_pymc.data.files import COLUMN_TEXT, READING_NOTES, parquet_in_parts, read_table
+from lsirm_pymc.data.files import (
+    COLUMN_TEXT,
+    READING_NOTES,
+    USER_MISSING,
+    parquet_in_parts,
+    read_table,
+)
+from lsirm_pymc.data.gaps import skips_of
 from lsirm_pymc.data.ids import case_notes
 from lsirm_pymc.data.joins import joined, with_gaps
 from lsirm_pymc.data.keys import KeyFile
@@ -25,6 +32,14 @@ from lsirm_pymc.data.responses import AnswerTable, Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
 from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart, with_waves_found
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
+from lsirm_pymc.data.times import (
+    TimeChoice,
+    TimeLimit,
+    limits_of,
+    time_notes,
+    times_of,
+    with_time_columns,
+)
 from lsirm_pymc.data.waves import unmatched_notes
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 from lsirm_pymc.memory import give_back_freed
@@ -71,6 +86,13 @@ def with_info(
         f"Missing codes became gaps in {listing(told)} too. If they are true values there, give "
         "missing= by item."
     ]
+
+
+def _blank_declared_gaps(table: Table, layout: Layout) -> None:
+    """Blank, in the columns that describe persons, the user-missing values of a file."""
+    if declared := layout.attrs.get(USER_MISSING):
+        codes = {name: set(map(token, declared.get(name, ()))) for name in table.person_info}
+        table.person_info, _ = with_gaps(table.person_info, codes)
 
 
 def _with_families(values: Sequence[np.ndarray], scales: Sequence[Scale]) -> tuple[Scale, ...]:
@@ -132,6 +154,9 @@ def responses(
     wave: str | None = None,
     wave_order: Sequence[Cell] | None = None,
     covariates: Cells = (),
+    time: TimeChoice = None,
+    time_limit: TimeLimit = None,
+    omitted: Values = None,
 ) -> Responses:
     """Turn a wide or long table into `Responses`.
 
@@ -171,6 +196,14 @@ def responses(
         The waves, earliest first. Numbers, dates, and names such as T1 or pre and post need none.
     covariates : list of str
         Columns that describe persons, and are no items even if they look like them.
+    time : str, list, DataFrame or path, optional
+        Response times, in any unit: the column of a long table; the columns of a wide one, or a
+        pattern such as ``"*_rt"``; or a second table of persons by items.
+    time_limit : float or dict by item, optional
+        The time at which an item closes, in the same unit. Times from there on are censored.
+    omitted : list, or dict by item, optional
+        Values that mean that an item was shown and skipped, or ``""`` for a blank. Those in
+        `missing`, and other blanks, were never shown.
 
     Returns
     -------
@@ -194,8 +227,9 @@ def responses(
         covariates=list(map(str, as_list(covariates))),
     )
     frame, layout = with_waves_found(as_frame(table), layout)
+    layout = with_time_columns(frame, layout, time)
     key, frame, key_row = keys.resolved(key, frame, layout)
-    scoring = Scoring(missing, recode, key, levels)
+    scoring = Scoring(missing, recode, key, levels, omitted)
     parts = taken_apart(frame, replace(layout, key_row=key_row), scoring)
     names = [answers.name for answers in parts.columns]
     if not any(len(answers.rows) for answers in parts.columns):
@@ -209,9 +243,10 @@ def responses(
     notes += unmatched_notes(parts.occasions)
     if parts.left_out:
         notes.append(f"Rows that are no persons were left out: {listing(parts.left_out)}.")
+    _blank_declared_gaps(parts, layout)
     notes += with_info(parts, person_info, item_info, scoring)
     check_names("covariates", layout.covariates, [*frame, *parts.person_info], "columns")
-    scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info])
+    scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info, *parts.time_columns])
     values, scales = _scored(parts, scoring, guessed=items is None)
     notes += keys.scoring_notes(parts, scoring, values, seek_key=not key_row and exclude is None)
 
@@ -228,6 +263,7 @@ def responses(
 
     keyed = set(scoring.named().get("key", ()))
     person_columns, wave_columns = parts.with_occasions()
+    times = times_of(parts, time, scoring, parts.item_info.index)
     data = Responses(
         parts.persons,
         parts.item_info.index,
@@ -238,14 +274,19 @@ def responses(
         person_columns,
         parts.item_info,
         parts.set_aside,
-        tuple(notes),
         recoded=recoded,
         reading=record_of(parts, scoring, key_row),
         answer_info=answer_info_of(parts, parts.columns, answer_info),
         choices=choices_of(parts.columns, keyed),
         wave_columns=wave_columns,
+        times=times,
+        time_limits=limits_of(time_limit, times, parts.item_info.index),
+        skipped=None if omitted is None else skips_of(parts.columns, parts.item_info.index),
     )
-    data = with_notes(data, keyed)
+    notes += time_notes(data)
+    if omitted is not None and not data.n_skipped:
+        notes.append(f"No item has the value {omitted!r} of omitted=.")
+    data = with_notes(replace(data, notes=tuple(notes)), keyed)
     candidates = set(frame[parts.long[0]].unique()) if parts.long else frame.columns
     guessed = [
         f"{name} ({why})"
@@ -266,7 +307,7 @@ def missing_words(missing: Values) -> set[Cell]:
 
 def _in_parts(path: FilePath, options: dict[str, Any]) -> Responses:
     """Read a sample of a Parquet file's rows, and note where all of them lie."""
-    whole_only = ("long", "exclude", "answer_info", "wave")
+    whole_only = ("long", "exclude", "answer_info", "wave", "time", "omitted")
     if unfit := [name for name in whole_only if options.get(name) is not None]:
         raise DataError(f"A table in parts cannot be read with {unfit[0]}=. Read it whole.")
     given: dict[str, object] = {
@@ -325,9 +366,9 @@ def read_responses(
     """
     if in_parts:
         return _in_parts(path, options)
-    missing = missing_words(options.get("missing", ()))
+    missing, omitted = (missing_words(options.get(name, ())) for name in ("missing", "omitted"))
     long = options.get("long") is not None
-    data = responses(read_table(path, encoding, sheet, header, missing, long), **options)
+    data = responses(read_table(path, encoding, sheet, header, missing, long, omitted), **options)
     give_back_freed()
     return data
 

@@ -5,10 +5,12 @@ from lsirm_pymc.families.base import Family
 from lsirm_pymc.families.binary import Binary
 from lsirm_pymc.families.categorical import Categorical
 from lsirm_pymc.families.continuous import Continuous
+from lsirm_pymc.families.count import Count
 from lsirm_pymc.families.graded import Graded
+from lsirm_pymc.families.log_speed import LogSpeed
 from lsirm_pymc.families.partial_credit import PartialCredit
 
-_BUILT_IN = (Binary(), Graded(), PartialCredit(), Continuous())
+_BUILT_IN = (Binary(), Graded(), PartialCredit(), Continuous(), Count(), LogSpeed())
 
 FAMILIES: dict[str, Family] = {family.name: family for family in _BUILT_IN}
 

@@ -1,5 +1,6 @@
 """What a response family provides, and the items that share one."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.core.truth import Truth
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.internals.lanes import Lanes, inlined
+
+LOGISTIC_SD = math.pi / math.sqrt(3)
 
 type Asymptote = str | tuple[float, ...] | None  # "estimated", a number for each item, or none
 
@@ -62,10 +65,14 @@ class KernelCell(NamedTuple):
 
     ``item_term(auxiliary, counts, gradient)`` returns the part of an item's log likelihood that is
     free of eta, and adds its gradient. `counts` comes from `Family.counts`.
+
+    If no such summary will do, ``answer_term(xp, y, auxiliary)`` gives that part for any answers.
+    It is computed once for each distinct answer to an item.
     """
 
     cell: Callable[..., tuple[Lanes, Lanes, Lanes]]
     item_term: Callable[..., float] = _no_item_term
+    answer_term: Callable[[Functions, Tensor, Auxiliary], Tensor] | None = None
 
 
 class Family(ABC):

@@ -19,10 +19,9 @@ from lsirm_pymc.core.declarations import declare, declare_prior
 from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.core.scales import add_sd, sd_text
 from lsirm_pymc.core.truth import Truth
-from lsirm_pymc.families.base import Auxiliary, Family, FamilyOptions, KernelCell, Part
+from lsirm_pymc.families.base import LOGISTIC_SD, Auxiliary, Family, FamilyOptions, KernelCell, Part
 from lsirm_pymc.internals.lanes import Lanes, add_to, fill, if_equal, inlined
 
-_LOGISTIC_SD = math.pi / math.sqrt(3)
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 _SIGMA_LOG_SD = 0.6
 
@@ -80,7 +79,7 @@ class Continuous(Family):
 
     def auxiliary(self, xp: Functions, inputs: Inputs, part: Part) -> Tensor:
         a = part.unit / inputs["sigma"]
-        return part.item_by_item(xp, [a, xp.ones_like(a) / _LOGISTIC_SD])
+        return part.item_by_item(xp, [a, xp.ones_like(a) / LOGISTIC_SD])
 
     def log_density(self, xp: Functions, y: Tensor, eta: Tensor, auxiliary: Auxiliary) -> Tensor:
         a = auxiliary.pick(0)
@@ -112,7 +111,7 @@ class Unstandardised(Continuous):
         return {"sigma": ()}
 
     def unit_of_eta(self, y: Array) -> float:
-        return float(y.std()) / _LOGISTIC_SD
+        return float(y.std()) / LOGISTIC_SD
 
     def add_parameters(
         self, part: Part, inputs: Mapping[str, TensorVariable], priors: Priors

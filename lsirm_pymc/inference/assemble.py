@@ -150,6 +150,8 @@ def curve_group(curve: Curve | Peak, rivals: Mapping[str, float]) -> xr.Dataset:
         group = xr.Dataset(slopes, {"grid": curve.gamma})
         if curve.level:
             group["level"] = ("level_part", np.array(curve.level))
+        if curve.both_signs != 1:
+            group["both_signs"] = curve.both_signs
     if rivals:
         group["rival_gain"] = xr.DataArray(
             list(rivals.values()), {"rival": coordinate(list(rivals))}

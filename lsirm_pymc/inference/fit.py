@@ -53,6 +53,8 @@ def fit_target(
         aligned |= target.align_groups(groups, runs[0])
     if sampled.curve:
         groups["evidence"] = assemble.curve_group(sampled.curve, sampled.rivals)
+    if sampled.time_curve:
+        groups["time_evidence"] = assemble.curve_group(sampled.time_curve, {})
 
     early_stops = [run.stopped for run in runs if run.stopped != "converged"]
     record = SamplingRecord(

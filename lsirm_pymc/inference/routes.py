@@ -13,6 +13,8 @@ from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.evidence.curve import Curve, priors_cross
 from lsirm_pymc.inference.evidence.level import levelled
 from lsirm_pymc.inference.evidence.path import trace_curve
+from lsirm_pymc.inference.evidence.times import with_both_verdicts
+from lsirm_pymc.inference.evidence.weight import Weight
 from lsirm_pymc.inference.marginal.route import obstacle, sample_on_marginal
 from lsirm_pymc.inference.mcmc.arrangements import Fitness
 from lsirm_pymc.inference.mcmc.coordinates import ABOVE, BELOW, Limit
@@ -87,7 +89,7 @@ def _spike_and_slab(target: ItemTarget, settings: Settings) -> Sampled:
     best = findings.candidates[0]
     log_gamma = best.points[:, index]
     clear = log_gamma.mean() - slab_side.value > _CLEAR * log_gamma.std()
-    curve = trace_curve(target, settings.with_share(0.5), best.starts[0], rough=clear)
+    curve = trace_curve(Weight(target), settings.with_share(0.5), best.starts[0], rough=clear)
 
     # The cut stays clear of the modes' draws, since a rough curve may misplace its valley.
     cut = max(min(curve.cut(), log_gamma.mean() - _CLEAR * log_gamma.std()), slab_side.value)
@@ -104,7 +106,7 @@ def _unweighed(target: Target, settings: Settings) -> Sampled:
     """Sample a model with no map, or one whose marginal likelihood is out of reach."""
     if not (isinstance(target, ItemTarget) and target.spike_slab):
         return Sampled({"posterior": _one_run(target, settings, None, fitness_of(target))})
-    curve = trace_curve(target, settings)
+    curve = trace_curve(Weight(target), settings)
     limit = Limit(target.slices["gamma"].start, ABOVE, curve.cut())
     share = 1.0 if curve.is_negligible_below(limit.value) else 0.5
     slab = _one_run(target, settings.with_share(share), limit, fitness_of(target))
@@ -137,6 +139,12 @@ def _on_marginal(target: Target, settings: Settings) -> Sampled | None:
 
 def sample_target(target: Target, settings: Settings) -> Sampled:
     """Make all the runs that a posterior takes."""
+    if isinstance(target, ItemTarget) and target.wants_verdict and target.form.times:
+        return with_both_verdicts(_runs(target, settings.with_share(0.7)), target, settings)
+    return _runs(target, settings)
+
+
+def _runs(target: Target, settings: Settings) -> Sampled:
     if (sampled := _on_marginal(target, settings)) is not None:
         return sampled
     capacity(target, settings, copies=3 if target.spike_slab else 1.5)

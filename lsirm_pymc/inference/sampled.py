@@ -31,3 +31,4 @@ class Sampled:
     accuracy: Accuracy | None = None
     persons: list[PersonSummary] = field(default_factory=list)
     everyone: Everyone | None = None
+    time_curve: Curve | None = None

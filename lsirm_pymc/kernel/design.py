@@ -8,7 +8,8 @@ import numpy as np
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import Tensor
-from lsirm_pymc.data.responses import Responses, cells_among
+from lsirm_pymc.data.cells import cells_among
+from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families.base import Family, Part
 from lsirm_pymc.kernel.structure import Structure
 

@@ -54,6 +54,11 @@ class ItemForm:
         The covariates that move a person's position. They are in `formula` too.
     differ : tuple of str
         Those of `ASPECTS` in which items may differ between the groups.
+    times, separate_maps : bool
+        Whether response times are modelled, and whether any map of theirs is their own.
+    forced_wrong : bool
+        Whether a time limit forces the answer, so that those at the limit are left out.
+    omissions : {"ignore", "wrong", "model"}
     """
 
     slopes: bool
@@ -76,6 +81,20 @@ class ItemForm:
     repeats: bool = False
     position_formula: str | None = None
     differ: tuple[str, ...] = ()
+    times: bool = False
+    separate_maps: bool = False
+    forced_wrong: bool = False
+    omissions: str = "ignore"
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether times or skips are modelled beside the answers."""
+        return self.times or self.omissions == "model"
+
+    @property
+    def times_on_a_map(self) -> bool:
+        """Whether the times depend on a distance."""
+        return self.times and self.ndim > 0
 
     @property
     def has_classes(self) -> bool:
@@ -133,7 +152,19 @@ class ItemForm:
             lines.append(f"with the effects {self.formula}")
         lines += self._of_population()
         by_family = {family.name: family.equation for family in self.item_families()}
-        return (*lines, *(f"{name}: {equation}" for name, equation in by_family.items()))
+        lines += [f"{name}: {equation}" for name, equation in by_family.items()]
+        return (*lines, *self._of_outcomes())
+
+    def _of_outcomes(self) -> Iterator[str]:
+        if self.times:
+            positions = "time_z_j - time_w_i" if self.separate_maps else "z_j - w_i"
+            distance = f" + time_gamma ||{positions}||" if self.ndim else ""
+            yield f"log time normal about -time_beta_i - time_alpha_i speed_j{distance}"
+        if self.omissions == "model":
+            slope = "answering_alpha_i " if self.slopes else ""
+            yield f"logit P(answered) = {slope}answering_j + answering_beta_i"
+        if self.omissions == "wrong":
+            yield "a skipped item has the lowest score"
 
     def _of_population(self) -> Iterator[str]:
         classes = [name for name in (self.groups, "wave" if self.waves else None) if name]

@@ -8,7 +8,16 @@ from numpy.typing import ArrayLike
 
 from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.families import FAMILIES
-from lsirm_pymc.models.irt import irt1pl, irt2pl, irt3pl, irt4pl, lsirm1pl, lsirm2pl
+from lsirm_pymc.models.irt import (
+    irt1pl,
+    irt2pl,
+    irt3pl,
+    irt4pl,
+    irt_rt,
+    lsirm1pl,
+    lsirm2pl,
+    lsirm_rt,
+)
 from lsirm_pymc.models.irt.model import ItemModel
 from lsirm_pymc.models.networks import (
     ame,
@@ -34,6 +43,8 @@ _BUILT_IN: list[tuple[ItemModel | NetworkModel, Factory]] = [
     (irt2pl.IRT2PL, irt2pl.irt2pl),
     (irt3pl.IRT3PL, irt3pl.irt3pl),
     (irt4pl.IRT4PL, irt4pl.irt4pl),
+    (irt_rt.IRT_RT, irt_rt.irt_rt),
+    (lsirm_rt.LSIRM_RT, lsirm_rt.lsirm_rt),
     (latent_distance.LatentDistance(), latent_distance.latent_distance),
     (jlsm.Jlsm(), jlsm.jlsm),
     (latent_projection.LatentProjection(), latent_projection.latent_projection),
@@ -87,8 +98,9 @@ def item_model(name: str) -> ItemModel:
 def baseline_of(model: ItemModel) -> ItemModel:
     """Give the model that a map is compared with: the same in all else."""
     plain = model.without_map()
-    for classical in (irt1pl.IRT1PL, irt2pl.IRT2PL):
-        if set(map(type, classical.components)) == set(map(type, plain.components)):
+    for classical in (irt1pl.IRT1PL, irt2pl.IRT2PL, irt_rt.IRT_RT):
+        alike = set(map(type, classical.components)) == set(map(type, plain.components))
+        if alike and classical.timed == plain.timed:
             return classical
     return replace(plain, name=f"{model.name}_without_map", title=f"{model.title}, without its map")
 
@@ -138,6 +150,11 @@ def simulate(
         given ``beta_shift``, ``alpha_ratio`` or ``w_shift``.
     dropout : float
         The share of rows after the first wave to leave out at random.
+    time_limit, maps
+        For `irt_rt` and `lsirm_rt`, whose times are about 15 seconds. An answer at the limit is
+        wrong. ``time_gamma`` is 0.3, and ``outcome_correlation`` 0.4.
+    omissions : {"ignore", "model"}
+        With ``"model"``, persons skip about a fifth of the items, the weaker ones more.
     directed, sender_receiver, clusters, blocks, response, covariates
         For a network model, as for its factory; `covariates` is a dict of matrices. A joint model's
         answers are in the network's ``responses``. `dlsjm` defines no way to draw answers, so they

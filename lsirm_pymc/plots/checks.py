@@ -25,7 +25,7 @@ def plot_evidence(result: xr.DataTree | Evidence) -> Figure:
     Parameters
     ----------
     result : DataTree or Evidence
-        A spike-and-slab fit, or its `evidence`.
+        A spike-and-slab fit, or its `evidence`; for response times, the ``times`` of that.
 
     Returns
     -------
@@ -35,14 +35,16 @@ def plot_evidence(result: xr.DataTree | Evidence) -> Figure:
     curve = found.curve
     grid = found.grid
     figure = canvas(6.5, 4.2)
-    ax = figure.add_subplot(xlabel="gamma", ylabel="log p(y | gamma) - log p(y | 0)")
+    label = "The size of the times' gamma" if found.outcome == "times" else "gamma"
+    ax = figure.add_subplot(xlabel=label, ylabel="log p(y | gamma) - log p(y | 0)")
     height = curve["log_likelihood"]
     margin = 2 * curve["mcse"]
     ax.fill_between(
         curve["gamma"], height - margin, height + margin, color=MAIN, alpha=0.2, linewidth=0
     )
     ax.plot(curve["gamma"], height, color=MAIN)
-    ax.set_title(f"Map {found.verdict}: log Bayes factor {found.log_bayes_factor:,.1f}")
+    for_what = f" for the {found.outcome}" if found.outcome else ""
+    ax.set_title(f"Map {found.verdict}{for_what}: log Bayes factor {found.log_bayes_factor:,.1f}")
     if not len(grid):
         ax.ticklabel_format(useOffset=False)
         return figure

@@ -42,10 +42,16 @@ _RHAT = Source(
     "Rank-normalization, folding, and localization: An improved R-hat for assessing convergence of "
     "MCMC. Bayesian Analysis, 16, 667-718.",
 )
+_SKIPS = Source(
+    "Holman & Glas, 2005",
+    "Holman, R., & Glas, C. A. W. (2005). Modelling non-ignorable missing-data mechanisms with "
+    "item response theory models. British Journal of Mathematical and Statistical Psychology, 58, "
+    "1-17.",
+)
 _ORIGINS = {
     "changed": "The analyst then changed the model, which this paragraph does not describe.",
     "by_hand": "The analyst wrote the model in PyMC.",
-    "joint_part": "It was fitted jointly with a model of the ties between the same persons.",
+    "joint_part": "It was fitted jointly with a model of other data on the same persons.",
 }
 
 
@@ -90,17 +96,41 @@ class Methods:
             yield f"The traits were {listing(self._fit.traits, 30)}."
         if isinstance(self._fit, ItemFit) and self._fit.form.has_classes and self._fit.has_map:
             yield "Mean abilities are reported net of the mean distance from the items."
+        if isinstance(self._fit, ItemFit):
+            yield from self._times_and_skips(self._fit)
         for source in self._fit.sources:
             if isinstance(source, Responses) and reversed_items(source):
                 yield f"Answers to {listing(reversed_items(source), 30)} were reverse-scored."
             if source.missing_share:
                 what = "answers" if isinstance(source, Responses) else "ties"
+                missing = "Any other missing" if self._explains_gaps() else "Missing"
                 yield (
-                    f"Missing {what} were left out of the likelihood, which assumes they are "
+                    f"{missing} {what} were left out of the likelihood, which assumes they are "
                     "missing at random."
                 )
         if description.pseudo:
             yield "The likelihood is a pseudo-likelihood, which uses each answer more than once."
+
+    def _explains_gaps(self) -> bool:
+        form = self._fit.description.items
+        return form is not None and (form.forced_wrong or form.omissions != "ignore")
+
+    def _times_and_skips(self, fit: ItemFit) -> Iterator[str]:
+        timed_out = fit.data.timed_out
+        if fit.form.times and timed_out is not None and len(timed_out.value):
+            forced = ", and the answers that the limit forced were left out"
+            yield (
+                f"The {len(timed_out.value):,} times at the limit were taken as censored"
+                f"{forced if fit.form.forced_wrong else ''}."
+            )
+        skips = f"The {fit.data.n_skipped:,} skipped items"
+        if fit.form.omissions == "model":
+            yield (
+                f"{skips} were modelled by a propensity to answer that correlates with the "
+                f"ability {self._cite(_SKIPS)}."
+            )
+        elif fit.data.n_skipped:
+            yield f"{skips} were {'scored wrong' if fit.form.omissions == 'wrong' else 'ignored'}."
 
     def _priors(self) -> Iterator[str]:
         description = self._fit.description

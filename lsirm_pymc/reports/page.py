@@ -25,12 +25,14 @@ from lsirm_pymc.reports.tables import (
     item_section,
     modes_table,
     network_sections,
+    outcome_sections,
     population_sections,
     reliability_section,
 )
 from lsirm_pymc.reports.writing import write_whole
 from lsirm_pymc.results.fit import Fit
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.parts import outcome_part
 from lsirm_pymc.results.networks.fit import NetworkFit
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.checks.gof import gof
@@ -72,7 +74,9 @@ def clusters_if_any(idata: xr.DataTree) -> Clusters | str:
         return "Without a map there are no clusters."
     if len(fit.placed_items) < FEWEST_POINTS:
         return f"There are too few items to cluster; that takes {FEWEST_POINTS}."
-    if "evidence" in idata.children and evidence(idata).verdict == "not needed":
+    verdicts = evidence(idata).by_outcome if "evidence" in idata.children else []
+    of_this_map = verdicts[:1] if fit.form.separate_maps else verdicts
+    if verdicts and all(one.verdict == "not needed" for one in of_this_map):
         return "The map is not needed, so its items are not clustered."
     return cluster_items(idata)
 
@@ -87,6 +91,7 @@ def _map(fit: Fit, clusters: Clusters | str | None) -> dict[str, object] | None:
         return None
     idata = fit.idata
     color = clusters.labels if isinstance(clusters, Clusters) and clusters.clear else None
+    has_time_map = isinstance(fit, ItemFit) and fit.form.separate_maps
     further = _further_axes(len(fit.points().axes))
     interactive = plot_map_interactive(idata, color=color).to_html(
         full_html=False,
@@ -100,6 +105,7 @@ def _map(fit: Fit, clusters: Clusters | str | None) -> dict[str, object] | None:
         "further": [_png(plot_map(idata, color=color, axes=axes)) for axes in further],
         "interactive": interactive,
         "modes": modes_table(idata),
+        "of_times": _png(plot_map(outcome_part(idata, "times"))) if has_time_map else None,
     }
 
 
@@ -136,12 +142,14 @@ def render(
     """Make the page. An item response fit's clusters and review may be passed, if at hand."""
     fit = open_fit(idata)
     brief = summary(idata)
+    verdicts = brief.evidence.by_outcome if brief.evidence else []
     found = None
     if isinstance(fit, ItemFit):
         found = findings(idata)
         clusters = clusters or clusters_if_any(idata)
         review = review or Review(idata)
         sections = [reliability_section(review.reliability), item_section(review, clusters)]
+        sections += outcome_sections(review, found.correlations)
     else:
         sections = network_sections(cast(NetworkFit, fit))
 
@@ -154,7 +162,7 @@ def render(
         review=review,
         options_image=_options_image(review) if review else None,
         findings=found,
-        evidence_image=_png(plot_evidence(brief.evidence)) if brief.evidence else None,
+        evidence_images=[_png(plot_evidence(one)) for one in verdicts],
         diagnosis=brief.diagnosis,
         parameters=brief.parameters,
         map=_map(fit, clusters),

@@ -31,6 +31,22 @@ _ABOUT_POPULATION = {
     "item_differences": "Differences at equal ability, with 95% intervals.",
 }
 
+_OF_OUTCOMES = {
+    "time": (
+        "Response times",
+        "The median time of a typical person, in the data's unit. Alpha is the fall in log time "
+        "for one SD of speed, and sigma the SD of what is left. Timed out is the share at the "
+        "limit.",
+        "^(median_time|time_alpha|time_sigma|timed_out)",
+    ),
+    "answering": (
+        "Skipped items",
+        "Skipped is a share of those who were shown the item. Beta is the log odds that a typical "
+        "person answers it.",
+        "^(skipped|answering_)",
+    ),
+}
+
 
 class Section(NamedTuple):
     """A table under its heading."""
@@ -115,6 +131,20 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     shown = shown.drop(columns=shown.filter(regex=r"^z\d+_sd$").columns)
     flat = _compact(shown).reset_index().rename(columns=lambda name: name.replace("_", " "))
     return flat.set_index(flat.columns[0])
+
+
+def outcome_sections(review: Review, correlations: pd.DataFrame | None) -> list[Section]:
+    """Show the traits' correlations, and the items' times and skips."""
+    if correlations is None:
+        return []
+    about = "With 90% intervals, free of measurement error. Probability is that of a positive one."
+    sections = [Section("Correlations of the traits", about, _flat(correlations))]
+    items = labelled(review.items)
+    for outcome in review.fit.outcomes:
+        heading, about, pattern = _OF_OUTCOMES[outcome.name]
+        shown = _compact(items.filter(regex=pattern)).rename(columns=lambda x: x.replace("_", " "))
+        sections.append(Section(heading, about, shown))
+    return sections
 
 
 def population_sections(overview: Overview) -> list[Section]:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.core.aliases import Array, Json
+from lsirm_pymc.data.cells import CellValues
 from lsirm_pymc.data.networks.network import Network
 from lsirm_pymc.data.responses import Responses, Scale
 from lsirm_pymc.kernel.design import Design
@@ -108,6 +109,7 @@ def write_responses(data: Responses) -> xr.Dataset:
         "recoded": data.recoded,
         "reading": data.reading,
         "wave_columns": data.wave_columns,
+        "time_limits": [x if np.isfinite(x) else None for x in data.time_limits],
     }
     texts = {
         "about": json.dumps(about),
@@ -120,9 +122,18 @@ def write_responses(data: Responses) -> xr.Dataset:
         "value": xr.Variable("answer", data.value),
     }
     answers |= {name: xr.Variable("answer", values) for name, values in by_answer.items()}
+    for name, cells in (("time", data.times), ("skip", data.skipped)):
+        if cells is not None:
+            answers |= {f"{name}_{key}": xr.Variable(name, x) for key, x in cells._asdict().items()}
     answers = {name: packed(variable) for name, variable in answers.items()}
     labels = {"person": coordinate(data.persons), "item": coordinate(data.items)}
     return xr.Dataset(answers | text_variables(texts), labels)
+
+
+def _read_cells(saved: xr.Dataset, name: str) -> CellValues | None:
+    if f"{name}_value" not in saved:
+        return None
+    return CellValues(*(saved[f"{name}_{key}"].values for key in CellValues._fields))
 
 
 def read_responses_group(idata: xr.DataTree) -> Responses:
@@ -156,6 +167,9 @@ def read_responses_group(idata: xr.DataTree) -> Responses:
         answer_info=pd.DataFrame(answer_info),
         choices=coded.get("choice"),
         wave_columns=tuple(about["wave_columns"]) if about.get("wave_columns") else None,
+        times=_read_cells(saved, "time"),
+        time_limits=tuple(limit or np.inf for limit in about.get("time_limits", ())),
+        skipped=_read_cells(saved, "skip"),
     )
 
 

@@ -15,6 +15,7 @@ import xarray as xr
 
 from lsirm_pymc.core.aliases import Array, FilePath
 from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.gaps import limit_forces_wrong, without_timed_out
 from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import ConvergenceWarning, FitWarning
@@ -26,6 +27,7 @@ from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.options import FitOptions
 from lsirm_pymc.models.irt.irt3pl import IRT3PL
 from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
+from lsirm_pymc.models.irt.lsirm_rt import LSIRM_RT
 from lsirm_pymc.models.irt.model import ItemModel, ModelOptions
 from lsirm_pymc.models.irt.options import FamilyChoice, can_be_guessed, check_ndim, item_families
 from lsirm_pymc.models.irt.population_options import Aspects, aspects_of
@@ -58,25 +60,28 @@ class _Models:
     data: Responses
     gamma: str | float
     options: ModelOptions
-    _predicted: dict[tuple[int, bool], Array] = field(default_factory=dict)
+    maps: str = "shared"
+    _predicted: dict[tuple[int, bool], Array] = field(default_factory=dict, init=False)
 
     def classical(self, guessing: bool) -> ItemModel:
         """Give the model without a map."""
         if not self.main.has_map:
             return self.main
-        return IRT3PL if guessing else baseline_of(self.main)
+        return IRT3PL if guessing and not self.main.timed else baseline_of(self.main)
 
     def build(self, ndim: int, guessing: bool = False) -> pm.Model:
         """Build the model with so many axes; 0 is the classical one."""
+        floors = "estimated" if guessing else None
         if not ndim:
             options = self.options.copy()
             if self.main.has_map:
                 options["differ"] = [
                     x for x in aspects_of(options.get("differ")) if x != "position"
                 ]
-            return self.classical(guessing)(self.data, **options)
-        floors = "estimated" if guessing else None
-        return self.main(self.data, ndim=ndim, gamma=self.gamma, guessing=floors, **self.options)
+            return self.classical(guessing)(self.data, guessing=floors, **options)
+        return self.main(
+            self.data, ndim=ndim, gamma=self.gamma, guessing=floors, maps=self.maps, **self.options
+        )
 
     def predicted(self, ndim: int, settings: Settings, guessing: bool) -> Array:
         """Tell how well a cheap fit predicts each person."""
@@ -91,7 +96,16 @@ class _Models:
             data = data.sample(_MOST_CHEAP_CELLS * len(data.persons) // len(data.value), rng)
         options = self.options.copy()
         options.update({"groups": None, "position_formula": None, "differ": None})
+        if options["omissions"] == "model":
+            options["omissions"] = "ignore"
         return replace(self, data=data, options=options)
+
+    def of_answers(self) -> "_Models":
+        """Give the same models without any times."""
+        if not self.main.timed:
+            return self
+        data = without_timed_out(self.data) if limit_forces_wrong(self.data) else self.data
+        return replace(self, main=LSIRM2PL, data=data, maps="shared")
 
     @property
     def guessing_may_rival_map(self) -> bool:
@@ -99,6 +113,11 @@ class _Models:
         if not (self.main.has_map and self.main.has_slopes and self.gamma == "spike_slab"):
             return False
         return can_be_guessed(item_families(self.data, self.options["family"]))
+
+
+def model_for(data: Responses, asked: str | None = None) -> ItemModel:
+    """Choose the model for a table, unless one was `asked` for."""
+    return item_model(asked or (LSIRM2PL if data.times is None else LSIRM_RT).name)
 
 
 def method_for(data: Responses, asked: str | None = None) -> tuple[str, str]:
@@ -215,6 +234,8 @@ def analyse(
     position_formula: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
+    maps: str = "shared",
     item_groups: str | None = None,
     max_time: float | None = None,
     checkpoints: FilePath | None = None,
@@ -232,7 +253,7 @@ def analyse(
     ----------
     data : Responses
     model : str, optional
-        A key of `zoo`; by default ``"lsirm2pl"``.
+        A key of `zoo`; by default ``"lsirm2pl"``, or ``"lsirm_rt"`` if the data have times.
     ndim : int or "auto"
         ``"auto"`` goes from 2 axes up to at most 6, while the next one improves the prediction of
         new persons clearly and by at least 8% of all that the map gains. A smaller gain
@@ -240,7 +261,7 @@ def analyse(
         person and without groups; with waves, no smaller gain counts.
     family, gamma, priors, traits, formula, trait_shape, testlets
         As for the model's factory, but `gamma` is "spike_slab" by default.
-    groups, position_formula, differ, repeats
+    groups, position_formula, differ, repeats, omissions, maps
         Likewise.
     item_groups : str, optional
         The `groups` of `dependence_checks`, which the fit without a map is put to.
@@ -263,7 +284,7 @@ def analyse(
     """
     clock = _Clock(max_time)
     data = as_responses(data, groups)
-    main = item_model(model or LSIRM2PL.name)
+    main = model_for(data, model)
     sampling["method"], _ = method_for(data, sampling.get("method"))
     gamma = "spike_slab" if gamma is None else gamma
     options = ModelOptions(
@@ -277,21 +298,21 @@ def analyse(
         position_formula=position_formula,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )
-    models = _Models(main, data, gamma, options)
+    models = _Models(main, data, gamma, options, maps)
     cheap = models.made_cheap(np.random.default_rng(0))
     n_axes = check_ndim(ndim) if main.has_map and ndim != "auto" else 0
-    if groups or position_formula or differ or data.wave_columns:
+    if groups or position_formula or differ or data.wave_columns or omissions != "ignore":
         models.build(n_axes or 2 * main.has_map)  # so that a refusal comes before any cheap fit
-    asked = {"model": main.name, "ndim": ndim, "gamma": gamma, "max_time": max_time}
+    asked = {"model": main.name, "ndim": ndim, "gamma": gamma, "maps": maps, "max_time": max_time}
     steps = Checkpoints(checkpoints, data, {**asked, **options, **sampling})
     saved: SavedAnalysis = {}
 
     guessing = False
     if models.guessing_may_rival_map:
-        weigh = partial(
-            _cheaply, partial(weigh_guessing, cheap.predicted), clock.share(0.1), sampling
-        )
+        of_answers = partial(weigh_guessing, cheap.of_answers().predicted)
+        weigh = partial(_cheaply, of_answers, clock.share(0.1), sampling)
         saved["guessing"] = Guessing(*steps.value("guessing", weigh))
         guessing = saved["guessing"].matters
     if main.has_map and ndim == "auto":
@@ -316,11 +337,11 @@ def analyse(
                 saved.pop("guessing", None)
             else:
                 options["trait_shape"] = "estimated"
-        if guessing:
+        if guessing and not main.timed:
             fits[IRT3PL.name] = fitted(IRT3PL.name, 0, guessing=True, share=0.5)
         if main.has_map:
             baseline = baseline_of(main).name
-            fits[baseline] = fitted(baseline, 0, guessing=False, share=1)
+            fits[baseline] = fitted(baseline, 0, guessing=guessing and main.timed, share=1)
             # Refits of waves would take several times as long as all the rest.
             may_refit = max_time is None and sampling["method"] == "nuts" and len(data.waves) < 2
             saved |= _compared(fits, may_refit, sampling)

@@ -69,6 +69,8 @@ def _have_the_same_answers(first: Fit, other: Fit) -> bool:
     """Tell quickly whether two fits have the same cells, in the same order and of the same kind."""
     if not (isinstance(first, ItemFit) and isinstance(other, ItemFit)):
         return False
+    if first.outcomes or other.outcomes:
+        return False
     a, b = (
         (
             *(fit.data.persons, fit.data.items, fit.data.person, fit.data.item, fit.data.value),
@@ -77,6 +79,10 @@ def _have_the_same_answers(first: Fit, other: Fit) -> bool:
         for fit in (first, other)
     )
     return all(map(np.array_equal, a, b))
+
+
+def _outcomes_in(fit: Fit) -> list[str]:
+    return [outcome.name for outcome in fit.outcomes] if isinstance(fit, ItemFit) else []
 
 
 def _check_comparable(fits: Mapping[str, Fit]) -> None:
@@ -92,6 +98,11 @@ def _check_comparable(fits: Mapping[str, Fit]) -> None:
             raise DataError(
                 f"One of {pair} predicts ties and the other answers. To compare a joint model on "
                 "its answers, pass lp.response_part(fit)."
+            )
+        if _outcomes_in(fits[name]) != _outcomes_in(fits[first]):
+            raise DataError(
+                f"One of {pair} predicts times or skips that the other does not. To compare them "
+                'on their answers, pass lp.outcome_part(fit, "answers").'
             )
         _check_alike(pair, fits[first].observation, observations[first], observations[name])
 

@@ -11,18 +11,19 @@ import xarray as xr
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.families import family_named
 from lsirm_pymc.memory import give_back_freed
-from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
 from lsirm_pymc.models.irt.options import item_families
-from lsirm_pymc.models.registry import item_model
 from lsirm_pymc.plots.change import plot_change
 from lsirm_pymc.plots.maps import plot_map
 from lsirm_pymc.reports.page import clusters_if_any, render
 from lsirm_pymc.reports.spreadsheets import write_table
+from lsirm_pymc.results.items.parts import outcome_part
 from lsirm_pymc.stats.classical.distractors import distractors
 from lsirm_pymc.stats.exam.review import Review
 from lsirm_pymc.stats.groups.overview import HEADINGS, table_names
 from lsirm_pymc.stats.maps.clusters import Clusters
+from lsirm_pymc.stats.tables.correlations import trait_correlations
 from lsirm_pymc.stats.tables.parameters import person_table, threshold_table
+from lsirm_pymc.workflows.analyse import model_for
 from lsirm_pymc.workflows.checkpoints import remove_checkpoints, save_fit
 from lsirm_pymc.workflows.replacing import UNFINISHED, replace_all
 
@@ -31,7 +32,13 @@ _USUAL = (
     "fit.nc", WITHOUT_MAP, "items.csv", "options.csv", "persons.csv", "thresholds.csv", "map.png",
     "report.html",
 )  # fmt: skip
-FILES = (*_USUAL, "change.png", *(f"{name}.csv" for name in HEADINGS))
+FILES = (
+    *_USUAL,
+    "change.png",
+    "time_map.png",
+    "trait_correlations.csv",
+    *(f"{name}.csv" for name in HEADINGS),
+)
 
 
 def files_of(data: Responses, options: Mapping[str, Any]) -> list[str]:
@@ -41,7 +48,12 @@ def files_of(data: Responses, options: Mapping[str, Any]) -> list[str]:
     files = [*_USUAL, *(f"{name}.csv" for name in table_names(has_waves, *asked))]
     if has_waves:
         files.append("change.png")
-    if not item_model(options.get("model") or LSIRM2PL.name).has_map:
+    model = model_for(data, options.get("model"))
+    if model.timed or options.get("omissions") == "model":
+        files.append("trait_correlations.csv")
+    if options.get("maps") == "separate":
+        files.append("time_map.png")
+    if not model.has_map:
         files.remove("map.png")
         files.remove(WITHOUT_MAP)
     if data.choices is None:
@@ -81,6 +93,10 @@ def _write_all(review: Review, folder: Path) -> None:
         write_table(threshold_table(idata), folder / "thresholds.csv")
     for name, table in review.overview.tables.items():
         write_table(table, folder / f"{name}.csv")
+    if fit.outcomes:
+        write_table(trait_correlations(idata), folder / "trait_correlations.csv")
+    if fit.form.separate_maps and fit.has_map:
+        plot_map(outcome_part(idata, "times")).savefig(folder / "time_map.png", dpi=150)
     if fit.form.waves:
         plot_change(idata).savefig(folder / "change.png", dpi=150)
     if fit.has_map:

@@ -69,7 +69,7 @@ def _fold(
 ) -> tuple[Array, bool]:
     """Fit without some observations, and predict all."""
     target = target_of(make())
-    target.fitted_to = np.where(held_out, np.nan, target.y)
+    target.hold_out(held_out)
     settings, _ = make_settings(seed, 1, **sampling)
     refit, diagnosis = fit_target(target, settings)
     return _log_predictive(open_fit(refit, mode=None), by), diagnosis.ok

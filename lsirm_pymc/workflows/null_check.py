@@ -13,6 +13,7 @@ from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.evidence.path import trace_curve
+from lsirm_pymc.inference.evidence.weight import Weight
 from lsirm_pymc.inference.fit import make_settings
 from lsirm_pymc.models.irt.options import check_ndim
 from lsirm_pymc.models.registry import WithExtensions, item_model
@@ -51,7 +52,7 @@ class NullCheck:
 
 def _null_verdict(make: ModelMaker, y: np.ndarray, seed: int) -> tuple[str, float, float]:
     target = ItemTarget(make(), y)
-    curve = trace_curve(target, make_settings(seed, 1)[0])
+    curve = trace_curve(Weight(target), make_settings(seed, 1)[0])
     return verdict_of(curve, target.design)[0], curve.log_bayes_factor[0], curve.inclusion[0]
 
 
@@ -92,6 +93,8 @@ def null_check(
         raise ValueError(
             "null_check simulates from a fit without a map. Pass a fit of irt1pl or irt2pl."
         )
+    if fit.form.has_outcomes:
+        raise ValueError("null_check simulates answers alone. Pass a fit without times or skips.")
     if replicates < 1:
         raise ValueError(f"replicates={replicates} must be 1 or more.")
     make: ModelMaker

@@ -21,6 +21,7 @@ from lsirm_pymc.data.tables import read_responses, responses
 from lsirm_pymc.errors import DataError
 from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
+from lsirm_pymc.models.irt.lsirm_rt import LSIRM_RT
 from lsirm_pymc.models.irt.options import check_gamma, check_ndim
 from lsirm_pymc.models.registry import WithExtensions, item_model
 from lsirm_pymc.plots.panel import PER_PAGE, plot_panel
@@ -64,7 +65,8 @@ def _split(options: Options) -> tuple[dict[str, object], dict[str, object]]:
         raise TypeError(
             f"survey has no option {unknown}. It takes those of responses, analyse and fit."
         )
-    fitting["model"] = item_model(str(fitting.get("model") or LSIRM2PL.name)).name
+    usual = LSIRM2PL if options.get("time") is None else LSIRM_RT
+    fitting["model"] = item_model(str(fitting.get("model") or usual.name)).name
     resolve_priors(fitting.get("priors"))
     if fitting.get("ndim", "auto") != "auto":
         check_ndim(fitting["ndim"])

@@ -19,9 +19,11 @@ from lsirm_pymc.inference.compile.target import Target
 from lsirm_pymc.inference.compile.turning import Turning, turning_of
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.waves import can_integrate
+from lsirm_pymc.kernel.outcomes import Outcome
 from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.models.description import Description, Origin
 from lsirm_pymc.models.forms import ItemForm
+from lsirm_pymc.models.outcomes import outcomes_of
 from lsirm_pymc.models.registry import MODELS, item_model
 from lsirm_pymc.results.layout import ALIGNED_COPIES, persons_group, write_design
 from lsirm_pymc.results.run import Run
@@ -42,9 +44,28 @@ class ItemTarget(Target):
         """The model's options."""
         return cast(ItemForm, self.blueprint.description.items)
 
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """The times and skips that are fitted beside the answers."""
+        return outcomes_of(self.design.data, self.form)
+
+    def hold_out(self, marked: Array) -> None:
+        designs = [self.design, *(outcome.design for outcome in self.outcomes)]
+        of_answers, *others = np.split(marked, np.cumsum([len(x.y) for x in designs])[:-1])
+        super().hold_out(of_answers)
+        for outcome, left_out in zip(self.outcomes, others, strict=True):
+            observed = self.observed(self.model[outcome.observed])
+            self.also_fitted_to[outcome.observed] = np.where(left_out, np.nan, observed)
+
+    @property
+    def wants_verdict(self) -> bool:
+        """Whether gamma is free, under the spike-and-slab prior."""
+        return self.form.gamma == "spike_slab" and self.is_free("gamma")
+
     @property
     def spike_slab(self) -> bool:
-        return self.form.gamma == "spike_slab" and self.is_free("gamma")
+        # With times, a map stays when the answers' gamma is in the spike, so chains cross freely.
+        return self.wants_verdict and not self.form.times
 
     @property
     def origin(self) -> Origin:
@@ -92,7 +113,7 @@ class ItemTarget(Target):
     @cached_property
     def normal_persons(self) -> NormalPersons | None:
         """The persons' prior, if it is one under which they can be integrated out."""
-        return normal_persons(self, self.design, self.person_variables)
+        return normal_persons(self, self.design, self.outcomes, self.person_variables)
 
     # ---- What a fit saves
 
@@ -106,7 +127,7 @@ class ItemTarget(Target):
         derived = sum(widths[x] for x in widths if x in self.inputs and not self.is_free(x))
         if "theta_mean" in self.model.named_vars:
             derived += 1
-        return self.size + n_persons * derived
+        return self.size + n_persons * (derived + len(self.outcomes))
 
     @property
     def stored(self) -> dict[str, TensorVariable]:
@@ -134,7 +155,14 @@ class ItemTarget(Target):
         return replace(super().description, trait_prior=names)
 
     def data_groups(self) -> dict[str, xr.Dataset]:
-        return write_design(self.design, self.y, self.model.coords)
+        groups = write_design(self.design, self.y, self.model.coords)
+        for outcome in self.outcomes:
+            if not np.array_equal(self.observed(self.model[outcome.observed]), outcome.design.y):
+                raise ValueError(
+                    f"{outcome.observed} was given other values than the data have, so the fit "
+                    "could not be read. Build the model on data with those times or skips."
+                )
+        return groups
 
     @property
     def can_rebuild(self) -> bool:
@@ -161,6 +189,8 @@ class ItemTarget(Target):
             return False
         if not can_integrate(self.design):
             return False
+        if self.has_time_map and "time_w" not in self.slices:
+            return False
         positions = {self.normal_persons.positions, self.inputs["w"].name}
         return self.turning.exact and set(self.turning.variables) == {*positions, *self.followers}
 
@@ -183,6 +213,16 @@ class ItemTarget(Target):
         own = {*self.thinned, self.inputs["w"].name}
         return [name for name in self.turning.variables if name not in own]
 
+    @property
+    def has_time_map(self) -> bool:
+        """Whether the times have a map of their own."""
+        return any(outcome.has_own_map for outcome in self.outcomes)
+
+    @property
+    def maps(self) -> dict[str, list[str]]:
+        """The items' positions on each map, with their `followers`."""
+        return {"w": self.followers, "time_w": []} if self.has_time_map else {"w": self.followers}
+
     def turn(self, vectors: Array, turns: Array, names: Iterable[str]) -> None:
         """Rotate some free variables in place, with a turn for each vector along the last axis."""
         for name in names:
@@ -191,23 +231,31 @@ class ItemTarget(Target):
             values[...] = (points @ turns).reshape(values.shape)
 
     def align_runs(self, runs: Sequence[Run]) -> bool:
+        if self.has_time_map and {"time_z", "time_w"} <= set(self.slices):
+            self._align(runs, self.model["time_z"], self.model["time_w"], ["time_z", "time_w"])
         if not self.form.ndim or not self.turning.variables:
             return False
-        positions = {"w": self.inputs["w"]}
+        self._align(runs, self.inputs["z"], self.inputs["w"], self.turning.variables)
+        return True
+
+    def _align(
+        self, runs: Sequence[Run], z: TensorVariable, w: TensorVariable, turning: list[str]
+    ) -> None:
+        """Align one map, by turning some free variables."""
+        positions = {"w": w}
         towards = None
         for run in runs:
             sets = [self.evaluate(run.draws, positions)["w"]]
             if not (run.split or run.integrated):
-                sets.insert(0, self.evaluate(run.draws, {"z": self.inputs["z"]})["z"])
+                sets.insert(0, self.evaluate(run.draws, {"z": z})["z"])
             turns = rotations(sets, run.mode, towards)
-            for name in self.turning.variables:
+            for name in turning:
                 if len(sets) == 2 or name not in self.thinned:
                     _rotate(self.view(run.draws, name), turns)
                 if run.split:
                     _rotate(self.view(run.with_persons, name), turns[:, :: run.every])
             if towards is None:
                 towards = self.evaluate(run.draws, positions)["w"].mean(axis=(0, 1))
-        return True
 
     def align_groups(self, groups: dict[str, xr.Dataset], run: Run) -> bool:
         declared = super().align_groups(groups, run)

@@ -20,6 +20,7 @@ from lsirm_pymc.inference.compile.target import Target, Variables
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, prior_names
 from lsirm_pymc.kernel.marginal.placing import Placing
+from lsirm_pymc.kernel.outcomes import Outcome, placings_of
 from lsirm_pymc.kernel.structure import Structure
 
 # The names under which a fit keeps a prior that was read from the graph.
@@ -41,6 +42,8 @@ class NormalPersons(NamedTuple):
         The standard normal free variable behind z.
     n_waves : int
         Both variables begin with a dimension of waves, if there are several.
+    of_outcomes : tuple of str
+        The standard normal free variables that make up the rest of x, with times or skips.
     """
 
     traits: str
@@ -48,6 +51,7 @@ class NormalPersons(NamedTuple):
     trait_prior: dict[str, TensorVariable]
     positions: str | None
     n_waves: int
+    of_outcomes: tuple[str, ...] = ()
 
     def _by_wave(self, values: Array, width: int) -> Array:
         return values.reshape(self.n_waves, -1, width)
@@ -59,11 +63,15 @@ class NormalPersons(NamedTuple):
         parts = [self._by_wave(traits, structure.n_traits)]
         if self.positions:
             parts.append(self._by_wave(target.view(vector, self.positions), structure.ndim))
-        return np.hstack(list(np.concatenate(parts, axis=2)))
+        rest = [target.view(vector, name) for name in self.of_outcomes]
+        return np.hstack([*np.concatenate(parts, axis=2), *rest])
 
     def set_latent(self, target: Target, structure: Structure, vector: Array, x: Array) -> None:
         """Write each respondent's x into a target's vector."""
         moments = target.at(vector, self.moments)
+        for name in reversed(self.of_outcomes):
+            values = target.view(vector, name)
+            x, values[:] = np.hsplit(x, [x.shape[1] - values.shape[1]])
         by_wave = x.reshape(len(x), self.n_waves, -1).swapaxes(0, 1)
         traits = target.view(vector, self.traits)
         standard = by_wave[..., : structure.n_traits].reshape(traits.shape)
@@ -89,12 +97,15 @@ def _is_standard_normal(target: Target, variable: TensorVariable) -> bool:
     return bool((values["mean"] == 0).all() and (values["sd"] == 1).all())
 
 
-def _only_the_answers_depend_on(target: Target, persons: Collection[str]) -> bool:
+def _only_the_answers_depend_on(
+    target: Target, persons: Collection[str], outcomes: Sequence[Outcome]
+) -> bool:
     model = target.model
     others = [value for name, value in target.inputs.items() if name not in INTEGRATED]
     others += model.potentials
+    others += [model[x] for one in outcomes for x in one.of_population if x in model.named_vars]
     for rv in model.basic_RVs:
-        if rv is not target.response:
+        if rv is not target.response and all(rv.name != one.observed for one in outcomes):
             others += rv.owner.inputs
     return set(persons).isdisjoint(target.free_ancestors(others))
 
@@ -130,14 +141,34 @@ def _gives_persons(target: Target, design: Design, persons: NormalPersons, point
     if math.prod(target.shapes[persons.traits]) != wanted:
         return False
     x = persons.latent(target, structure, point)
+    x = x[:, : persons.n_waves * (structure.n_traits + structure.ndim)]
     placing = Placing.of(structure, target.at(point, persons.trait_prior), n_rows)
     expected = placing.values(placing.in_rows(x[..., None], respondent, wave))[..., 0]
     found = target.at(point, {x: target.inputs[x] for x in ("theta", "z") if x in target.inputs})
     return np.allclose(np.column_stack(list(found.values())), expected)
 
 
+def _gives_outcomes(
+    target: Target,
+    design: Design,
+    outcomes: Sequence[Outcome],
+    persons: NormalPersons,
+    point: Array,
+) -> bool:
+    """Check likewise that x gives the trait of each outcome."""
+    model = target.model
+    names = [name for outcome in outcomes for name in (outcome.trait, *outcome.of_population)]
+    values = target.at(point, {name: model[name] for name in names if name in model.named_vars})
+    x = persons.latent(target, design.structure, point)
+    placings = placings_of(outcomes, design.structure, values)
+    return all(
+        np.allclose(values[outcome.trait], placing.mean + placing.sd * (x @ placing.weights))
+        for outcome, placing in zip(outcomes, placings, strict=True)
+    )
+
+
 def normal_persons(
-    target: Target, design: Design, person_variables: Sequence[str]
+    target: Target, design: Design, outcomes: Sequence[Outcome], person_variables: Sequence[str]
 ) -> NormalPersons | None:
     """Give the persons' prior, or None if they cannot be integrated out."""
     model = target.model
@@ -145,6 +176,8 @@ def normal_persons(
     standard = {x: target.inputs[x] for x in ("z", "repeat_raw") if x in target.inputs}
     if "z" in standard and structure.has_population:
         standard["z"] = model["z_raw"]
+    of_outcomes = tuple(x for x in ("outcome_raw", "time_z") if outcomes and x in model.named_vars)
+    standard |= {name: model[name] for name in of_outcomes}
     variables = [model[name] for name in person_variables]
     for variable in standard.values():
         if variable not in variables or not _is_standard_normal(target, variable):
@@ -154,7 +187,7 @@ def normal_persons(
         return None
     (traits,) = variables
     moments = _moments(traits)
-    if moments is None or not _only_the_answers_depend_on(target, person_variables):
+    if moments is None or not _only_the_answers_depend_on(target, person_variables, outcomes):
         return None
     behind_theta = target.free_ancestors([target.inputs["theta"]])
     if set(behind_theta) & set(person_variables) != {traits.name}:
@@ -166,7 +199,9 @@ def normal_persons(
     x[...] = np.geomspace(0.1, 30, x.size).reshape(x.shape) * np.sign(x)
     positions = standard["z"].name if "z" in standard else None
     n_waves = 1 if structure.wave is None else int(structure.wave.max()) + 1
-    persons = NormalPersons(traits.name, moments, {}, positions, n_waves)
+    persons = NormalPersons(traits.name, moments, {}, positions, n_waves, of_outcomes)
+    if outcomes and not _gives_outcomes(target, design, outcomes, persons, point):
+        return None
     if target.origin != "by_hand":
         named = {name: model[name] for name in prior_names(structure) if name in model.named_vars}
         persons = persons._replace(trait_prior=named)

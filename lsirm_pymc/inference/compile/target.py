@@ -77,6 +77,8 @@ class Target(ABC):
     ----------
     inputs, input_dims : dict
         The likelihood's parameters that a fit stores, whether the model names them or not.
+    also_fitted_to : dict
+        As `responses`, for other observed variables by name.
     shapes, slices : dict
         Of each free variable in the vector, on the sampler's scale.
     centre : ndarray
@@ -99,6 +101,7 @@ class Target(ABC):
         self.geometry = self.declared.geometry
         self.y = self.observed(self.response)
         self.fitted_to = self.y if responses is None else responses
+        self.also_fitted_to: dict[str, Array] = {}
         self.backend = backend
         self._dtype = dtype
         self._fused = fused and backend == "numba"
@@ -160,7 +163,7 @@ class Target(ABC):
 
     @property
     def spike_slab(self) -> bool:
-        """Whether gamma is free, under the spike-and-slab prior."""
+        """Whether the spike and the slab of gamma are sampled apart."""
         return False
 
     @property
@@ -250,6 +253,18 @@ class Target(ABC):
         """Read the values at which the model holds an observed variable."""
         return np.asarray(self.model.rvs_to_values[variable].eval(mode=INTERPRETED))
 
+    def fitted(self, variable: TensorVariable) -> Array:
+        """Give the values to which an observed variable is fitted, with NaN for any left out."""
+        if variable is self.response:
+            return self.fitted_to
+        if variable.name in self.also_fitted_to:
+            return self.also_fitted_to[variable.name]
+        return self.observed(variable)
+
+    def hold_out(self, marked: Array) -> None:
+        """Leave out some of the observations, which are in the order of the fit's."""
+        self.fitted_to = np.where(marked, np.nan, self.y)
+
     # ---- Alignment
 
     def align_runs(self, runs: Sequence[Run]) -> bool:
@@ -278,7 +293,7 @@ class Target(ABC):
         op = variable.owner.op
         if not isinstance(op, Observed):
             return None
-        y = self.fitted_to if variable is self.response else self.observed(variable)
+        y = self.fitted(variable)
         graphs = list(op.named(variable.owner.inputs).values())
         if self._fused and self.declared.shortcuts:  # a changed model no longer has those parts
             quicker = graph_replace(graphs, self.declared.shortcuts.items(), strict=False)
@@ -287,10 +302,11 @@ class Target(ABC):
         inputs = dict(zip(op.input_names, values, strict=True))
         if self._fused and isinstance(op.likelihood, ItemLikelihood):
             return fused_log_likelihood(op.likelihood.design, inputs, y, self._dtype)
-        if variable is not self.response or y is self.y:
+        observed = self.observed(variable)
+        if np.array_equal(y, observed):
             return None
         kept = ~np.isnan(y)
-        filled = pt.as_tensor(np.where(kept, y, self.y).astype(self.y.dtype))
+        filled = pt.as_tensor(np.where(kept, y, observed).astype(observed.dtype))
         return (op.likelihood.log_density(filled, inputs) * pytensor.shared(kept)).sum()
 
     def log_density_of(self, variables: Sequence[TensorVariable]) -> TensorVariable:

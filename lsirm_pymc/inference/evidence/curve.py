@@ -65,6 +65,9 @@ class Curve:
 
     With a `level`, the slopes between its gamma and the posterior's peak give way so that the curve
     meets it. That is where the map changes from one arrangement to another, and chains can lag.
+
+    If gamma has a sign, the curve is for one, and `both_signs` is the Bayes factor of the two
+    together over that of this one.
     """
 
     gamma: Array
@@ -72,6 +75,7 @@ class Curve:
     error: Array
     priors: Priors
     level: Level | None = None
+    both_signs: float = 1.0
 
     def _mass_above(self, log_gamma: float, slopes: Array, method: type = CubicSpline) -> Array:
         """Give the log of the posterior's mass above a point, over p(y | gamma = 0)."""
@@ -149,7 +153,9 @@ class Curve:
             logsumexp(curve + side - logsumexp(side), axis=-1)
             for side in log_prior(self.priors, self.log_gamma)
         )
-        return np.array([slab, slab - spike + logit(self.priors.slab_weight)])
+        return np.array(
+            [slab + np.log(self.both_signs), slab - spike + logit(self.priors.slab_weight)]
+        )
 
     @cached_property
     def _summary(self) -> tuple[Array, Array, float]:

@@ -11,8 +11,7 @@ import numpy as np
 
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.curve import Curve, Level
-from lsirm_pymc.inference.evidence.slope import ZERO
-from lsirm_pymc.inference.mcmc.coordinates import FIXED, Limit
+from lsirm_pymc.inference.evidence.weight import Weight
 from lsirm_pymc.inference.mcmc.run import sample
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.modes.local import LocalPosterior
@@ -41,7 +40,7 @@ def _mass_without_map(target: ItemTarget, settings: Settings) -> Mass:
         deadline=np.inf,
         initvals=None,
     )
-    at_zero = Limit(target.slices["gamma"].start, FIXED, np.log(ZERO))
+    at_zero = Weight(target).held_at(0)
     draws = np.concatenate(sample(target, short, at_zero, fitness=None).draws)
     without_map = item_model(target.blueprint.description.name).without_map()
     model = without_map.build(target.design.data, replace(target.form, ndim=0, gamma=0.0))

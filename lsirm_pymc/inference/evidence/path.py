@@ -12,10 +12,10 @@ import psutil
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from lsirm_pymc.errors import MemoryLimitError
-from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.inference.evidence.curve import Curve
 from lsirm_pymc.inference.evidence.slope import GridPoint, typical_residuals
-from lsirm_pymc.inference.mcmc.coordinates import FIXED, Coordinates, Limit
+from lsirm_pymc.inference.evidence.weight import Weight
+from lsirm_pymc.inference.mcmc.coordinates import Coordinates
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.mcmc.warmup import pilot
 
@@ -90,35 +90,32 @@ def _more_draws(curve: Curve, draws: np.ndarray) -> np.ndarray:
 
 
 def trace_curve(
-    target: ItemTarget, settings: Settings, start: np.ndarray | None = None, rough: bool = False
+    weight: Weight, settings: Settings, start: np.ndarray | None = None, rough: bool = False
 ) -> Curve:
     """Trace log p(y | gamma) for a spike-and-slab model.
 
     Every chain begins at `start`, if that is given, so as to sit in its mode. A `rough` curve has
     only its shape right, and needs its level from elsewhere.
     """
-    design = target.design
-    index = target.slices["gamma"].start
-    unit = max(
-        part.family.unit_of_eta(target.y[np.isin(design.item, part.items)]) for part in design.parts
-    )
+    target = weight.target
+    unit = weight.unit
     budget = _budget(target.size)
-    middle = Limit(index, FIXED, np.log(0.5 * unit))
+    middle = weight.held_at(0.5 * unit)
     few = replace(settings, chains=2, tune=200 if rough else 300, deadline=np.inf, initvals=None)
     starts, draws = pilot(target, few, middle, None if start is None else np.array([start, start]))
     coordinates = Coordinates.plain(target, middle).learned(np.concatenate(draws))
     points: list[GridPoint] = []
-    residuals = typical_residuals(target, np.concatenate(draws[:, ::5]))
+    residuals = typical_residuals(weight, np.concatenate(draws[:, ::5]))
     wanted = [unit * gamma for gamma in _FIRST_GRID]
     with ExitStack() as stack:
         while True:
             for gamma in wanted:
                 below = [point for point in points if point.chain.draws > 0 and point.gamma < gamma]
                 near = below[-1].chain.position if below else starts[len(points) % 2]
-                if start is not None and np.log(gamma + 1e-9) > start[index] - 0.7:
+                if start is not None and gamma > weight.size_in(start) / 2:
                     near = start
                 points.append(
-                    GridPoint(gamma, coordinates, residuals, near, budget, settings.seed())
+                    GridPoint(weight, gamma, coordinates, residuals, near, budget, settings.seed())
                 )
                 stack.enter_context(points[-1].chain)
             points.sort(key=lambda point: point.gamma)
@@ -127,7 +124,7 @@ def trace_curve(
             settings.advance(chains, first, "Weighing the evidence", timed=False)
             slope, error = np.transpose([point.slope() for point in points])
             grid = np.array([point.gamma for point in points])
-            curve = Curve(grid, slope, error, target.form.priors)
+            curve = Curve(grid, slope, error, weight.priors)
             enough = rough or settings.out_of_time
             wanted = to_extend(curve)
             if not wanted and not enough:

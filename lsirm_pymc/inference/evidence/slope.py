@@ -5,7 +5,6 @@ mimic how the parameters would follow a change of gamma take most of the noise o
 """
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -13,29 +12,25 @@ from scipy import sparse
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.geometry import mean_distance
-from lsirm_pymc.inference.compile.items import ItemTarget
-from lsirm_pymc.inference.evidence.curve import prior_slope
+from lsirm_pymc.inference.evidence.weight import Weight
 from lsirm_pymc.inference.mcmc.chain import Chain
-from lsirm_pymc.inference.mcmc.coordinates import FIXED, Coordinates, Limit
-from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.inference.mcmc.coordinates import Coordinates
 
-ZERO = 1e-4  # stands for gamma = 0, as the sampler works with its log
 _TUNE = 100
 _ACCEPT = 0.7
 _BATCH = 25
 
 
-def typical_residuals(target: ItemTarget, draws: Array) -> sparse.csr_array:
+def typical_residuals(weight: Weight, draws: Array) -> sparse.csr_array:
     """Average each cell's d log likelihood / d eta over some draws, as persons by items.
 
     With waves, all respondents come wave after wave.
     """
-    design = target.design
-    inputs = target.evaluate(draws[None], target.inputs)
-    predictor = Predictor(design, {name: x[0] for name, x in inputs.items()})
+    predictor, observed = weight.observations(draws)
+    design = predictor.design
 
     def residual(item: int, eta: Array) -> Array:
-        y = target.y[design.cells_of(item)]
+        y = observed[design.cells_of(item)]
         return predictor.slope(item, y, eta).mean(axis=0, keepdims=True)
 
     respondent, wave = design.structure.occasions(len(design.data.persons))
@@ -46,24 +41,25 @@ def typical_residuals(target: ItemTarget, draws: Array) -> sparse.csr_array:
 
 
 def _map_controls(
-    target: ItemTarget, residuals: sparse.csr_array, x: Array, gradient: Array
+    weight: Weight, residuals: sparse.csr_array, x: Array, gradient: Array
 ) -> list[Array]:
     """Draw persons and items towards those with whom they have positive residuals."""
-    persons = target.normal_persons
-    if persons is None or persons.positions is None or not target.is_free("w"):
+    if (names := weight.names) is None:
         return []
+    target = weight.target
+    traits, of_persons, of_items = names
     # With waves, these are the standard normals behind every respondent's every wave.
     shape = len(x), residuals.shape[0], -1
-    theta, d_theta = (target.view(flat, persons.traits).reshape(shape) for flat in (x, gradient))
-    z, d_z = (target.view(flat, persons.positions).reshape(shape) for flat in (x, gradient))
-    w, d_w = (target.view(flat, "w") for flat in (x, gradient))
+    theta, d_theta = (target.view(flat, traits).reshape(shape) for flat in (x, gradient))
+    z, d_z = (target.view(flat, of_persons).reshape(shape) for flat in (x, gradient))
+    w, d_w = (target.view(flat, of_items) for flat in (x, gradient))
     ndim = z.shape[-1]
     radius = mean_distance(z, ndim)
     outward = np.einsum("sjk,sjk->sj", z, d_z) + ndim
 
-    def between(of_persons: Array, of_items: Array) -> Array:
-        pulled = residuals @ of_items.swapaxes(0, 1).reshape(w.shape[1], -1)
-        return np.einsum("jsk,sjk->s", pulled.reshape(z.shape[1], -1, ndim), of_persons)
+    def between(by_person: Array, by_item: Array) -> Array:
+        pulled = residuals @ by_item.swapaxes(0, 1).reshape(w.shape[1], -1)
+        return np.einsum("jsk,sjk->s", pulled.reshape(z.shape[1], -1, ndim), by_person)
 
     bearing = w / mean_distance(w, ndim)[..., None]
     # Scaling the first field by 1 / radius gives it the divergence -z / radius ** 3.
@@ -83,6 +79,7 @@ class GridPoint:
 
     def __init__(
         self,
+        weight: Weight,
         gamma: float,
         coordinates: Coordinates,
         residuals: sparse.csr_array,
@@ -92,8 +89,8 @@ class GridPoint:
     ) -> None:
         self.gamma = gamma
         self._residuals = residuals
-        self._target = cast(ItemTarget, coordinates.target)
-        self._limit = Limit(self._target.slices["gamma"].start, FIXED, np.log(max(gamma, ZERO)))
+        self._weight = weight
+        self._limit = weight.held_at(gamma)
         self._coordinates = replace(coordinates, limit=self._limit)
         self._waiting: list[Array] = []
         self._rows: list[Array] = []
@@ -113,12 +110,12 @@ class GridPoint:
         x = np.array(self._waiting)
         self._waiting = []
         coordinates = self._coordinates
-        gradient = np.array([self._target.density(row)[1] for row in x])
+        gradient = np.array([coordinates.target.density(row)[1] for row in x])
         others = coordinates.scalars[coordinates.scalars != self._limit.index]
         columns = [
             gradient[:, [self._limit.index, *others]],
             coordinates.controls(x, gradient, coordinates.weights[:, 0]),
-            *_map_controls(self._target, self._residuals, x, gradient),
+            *_map_controls(self._weight, self._residuals, x, gradient),
         ]
         self._rows.append(np.column_stack(columns))
 
@@ -126,9 +123,7 @@ class GridPoint:
         """Estimate the slope and its Monte Carlo error."""
         self._digest()
         rows = np.concatenate(self._rows)
-        log_gamma = self._limit.value
-        of_likelihood = rows[:, 0] - prior_slope(self._target.form.priors, log_gamma)
-        score = of_likelihood / np.exp(log_gamma)
+        score = self._weight.score(rows[:, 0], self._limit)
         controls = rows[:, 1:]
         weights = np.linalg.lstsq(controls - controls.mean(axis=0), score - score.mean())[0]
         cleaned = score - controls @ weights

@@ -63,6 +63,8 @@ def obstacle(target: ItemTarget) -> str | None:
         return "it runs on the plain graph"
     if target.form.has_population:
         return "it has groups, waves or covariates of the position"
+    if target.form.has_outcomes:
+        return "it models response times or skips"
     if target.normal_persons is None or "extra" in target.inputs:
         return "its persons cannot be integrated out"
     if "answer_effects" in target.inputs:

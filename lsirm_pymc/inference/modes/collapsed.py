@@ -15,10 +15,8 @@ from itertools import product
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.core.arrays import NUMPY
 from lsirm_pymc.inference.modes.local import LocalPosterior
 from lsirm_pymc.inference.modes.regions import Allows, features, leading_scores
-from lsirm_pymc.kernel.marginal.item_side import item_side
 from lsirm_pymc.kernel.marginal.quadrature import Placed
 
 # Moves a standard point, given the nodes.
@@ -38,8 +36,8 @@ def collapsed_step(
     """
     posterior = local.posterior
     standardiser = local.standardisers[0]
-    turn = local.orientation.turn(posterior.target.view(position, "w"))
-    aligned = posterior.turned(position, turn)
+    turns = local.turns(position)
+    aligned = posterior.turned(position, turns)
     nodes = local.quadrature.nodes_through(posterior.persons(aligned), count)
     point = aligned[: posterior.target.n_shared]
     if move is not None:
@@ -47,7 +45,8 @@ def collapsed_step(
         wide, _ = standardiser.from_standard(move(standard, nodes, rng)[None])
         point = local.narrowed(wide)[0][0]
     persons = local.quadrature.draw(posterior.side(point), nodes, rng)
-    return posterior.turned(posterior.joined(point, persons), turn.T)
+    back = {name: turn.T for name, turn in turns.items()}
+    return posterior.turned(posterior.joined(point, persons), back)
 
 
 class Reflections:
@@ -79,7 +78,7 @@ class Reflections:
         allowed = self._allows(points)
 
         def log_density(image: int) -> float:
-            side = item_side(NUMPY, posterior.target.design, inputs[image])
+            side = posterior.side_of(inputs[image])
             return but_likelihood[image] + local.quadrature.by_person(side, nodes).sum()
 
         here = 0

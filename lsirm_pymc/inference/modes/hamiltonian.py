@@ -26,9 +26,7 @@ def held_by_persons(local: LocalPosterior, draws: Array) -> float:
     leading directions. NUTS takes about so many iterations to cross it, and this move few.
     """
     target = local.posterior.target
-    aligned = [
-        local.posterior.turned(x, local.orientation.turn(target.view(x, "w"))) for x in draws
-    ]
+    aligned = [local.posterior.turned(x, local.turns(x)) for x in draws]
     points = np.array(aligned)[:, : target.n_shared]
     gradients = np.array([target.density(x)[1][: target.n_shared] for x in aligned])
     centred = points - points.mean(axis=0)
@@ -68,7 +66,7 @@ class Hamiltonian:
 
         gradient = compiled.chain_rule(point, of_side)
         of_w = view(gradient, "w")
-        of_w[:] = local.orientation.chain_rule(view(wide[0], "w"), view(point, "w"), of_w)
+        of_w[:] = local.orientations["w"].chain_rule(view(wide[0], "w"), view(point, "w"), of_w)
         gradient = standardiser.chain_rule(standard, wide[0], gradient)
         log_density = log_likelihood + log_prior + log_factor + log_jacobian
         return _State(standard, point, log_density, gradient)

@@ -31,30 +31,39 @@ class LocalShape:
         target = posterior.target
         most = np.clip(_MOST_NUMBERS // target.n_shared, _FEWEST_DRAWS, _MOST_DRAWS)
         wide = np.array(draws[:: -(-len(draws) // most), : target.n_shared], float)
-        if target.form.ndim:
-            self.orientation = Orientation(target.view(wide, "w"))
-            wide = self.widened(wide, rng)
+        maps = target.maps if target.form.ndim else {}
+        self.orientations = {w: Orientation(target.view(wide, w)) for w in maps}
+        wide = self.widened(wide, rng)
         self.folds, self.standardisers = cross_fitted(wide, Layout.of(target, posterior.names))
         self._some = wide[evenly_spaced(len(wide), TYPICAL)]
+
+    def turns(self, points: Array) -> dict[str, Array]:
+        """Find the rotation that aligns each map, of one point or of each of a stack."""
+        view = self.posterior.target.view
+        return {
+            w: orientation.turn(view(points, w)) for w, orientation in self.orientations.items()
+        }
 
     def widened(self, points: Array, rng: np.random.Generator) -> Array:
         """Align points, and make them wide."""
         wide = points.copy()
         target = self.posterior.target
-        w = target.view(wide, "w")
-        if target.followers:
-            target.turn(wide, self.orientation.turn(w), target.followers)
-        w[:] = self.orientation.widened(w, rng)
+        for name, orientation in self.orientations.items():
+            w = target.view(wide, name)
+            if followers := target.maps[name]:
+                target.turn(wide, orientation.turn(w), followers)
+            w[:] = orientation.widened(w, rng)
         return wide
 
     def narrowed(self, wide: Array) -> tuple[Array, Array]:
         """Give the aligned point of each wide one, and the log of the factor on its density."""
-        if not self.posterior.target.form.ndim:
-            return wide, np.zeros(len(wide))
         points = wide.copy()
-        w = self.posterior.target.view(points, "w")
-        w[:], log_factor = self.orientation.narrowed(w)
-        return points, log_factor
+        total = np.zeros(len(wide))
+        for name, orientation in self.orientations.items():
+            w = self.posterior.target.view(points, name)
+            w[:], log_factor = orientation.narrowed(w)
+            total += log_factor
+        return points, total
 
 
 class LocalPosterior(LocalShape):

@@ -8,8 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.core.arrays import GRAPH, NUMPY
+from lsirm_pymc.core.aliases import Array, Draws
+from lsirm_pymc.core.arrays import GRAPH
 from lsirm_pymc.inference.compile.items import ItemTarget
 from lsirm_pymc.internals.native import native_function
 from lsirm_pymc.kernel.marginal.item_side import (
@@ -17,8 +17,8 @@ from lsirm_pymc.kernel.marginal.item_side import (
     ItemSide,
     item_side,
 )
+from lsirm_pymc.kernel.marginal.joint import joint_likelihood, joint_side
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
-from lsirm_pymc.kernel.marginal.waves import likelihood_of
 from lsirm_pymc.results.items.posterior import NORMAL_PERSONS
 
 
@@ -78,13 +78,18 @@ class MarginalPosterior:
         self._persons = target.normal_persons
         self._variables = {name: x for name, x in target.inputs.items() if name not in INTEGRATED}
         self._variables |= self._persons.trait_prior
-        other_observed = [rv for rv in model.observed_RVs if rv is not target.response]
+        of_outcomes = (name for outcome in target.outcomes for name in outcome.of_population)
+        self._variables |= {name: model[name] for name in of_outcomes if name in model.named_vars}
+        integrated = [target.response, *(model[outcome.observed] for outcome in target.outcomes)]
+        other_observed = [rv for rv in model.observed_RVs if rv not in integrated]
         self._log_prior = target.log_density_of([model[x] for x in self.names] + other_observed)
 
     @cached_property
     def likelihood(self) -> MarginalLikelihood:
-        """The marginal likelihood of all the answers that are fitted."""
-        return likelihood_of(self.target.design, self.target.fitted_to)
+        """The marginal likelihood of all the answers, times and skips that are fitted."""
+        target = self.target
+        others = {x: target.fitted(target.model[x.observed]) for x in target.outcomes}
+        return joint_likelihood(target.design, target.fitted_to, others)
 
     def log_prior(self, points: Array) -> Array:
         """Give the log prior of each point, one to a row, on the target's scale."""
@@ -95,9 +100,13 @@ class MarginalPosterior:
         found = self.target.evaluate(points[None], self._variables)
         return [{name: x[0, k] for name, x in found.items()} for k in range(len(points))]
 
+    def side_of(self, inputs: Draws) -> ItemSide:
+        """Give what the likelihood needs of one point's `inputs`."""
+        return joint_side(self.target.design, self.target.outcomes, inputs)
+
     def sides(self, points: Array) -> Iterator[ItemSide]:
         """Give what the likelihood needs of each point."""
-        return (item_side(NUMPY, self.target.design, one) for one in self.inputs(points))
+        return map(self.side_of, self.inputs(points))
 
     def side(self, point: Array) -> ItemSide:
         """Give what the likelihood needs of one point."""
@@ -138,9 +147,10 @@ class MarginalPosterior:
         self._persons.set_latent(self.target, self.target.design.structure, position, x)
         return position
 
-    def turned(self, position: Array, turn: Array) -> Array:
-        """Rotate the map in a copy of a target's vector."""
+    def turned(self, position: Array, turns: Mapping[str, Array]) -> Array:
+        """Rotate each of the target's `maps` in a copy of its vector."""
         position = position.copy()
-        names = str(self._persons.positions), "w", *self.target.followers
-        self.target.turn(position, turn, names)
+        persons = {"w": str(self._persons.positions), "time_w": "time_z"}
+        for w, followers in self.target.maps.items():
+            self.target.turn(position, turns[w], (persons[w], w, *followers))
         return position

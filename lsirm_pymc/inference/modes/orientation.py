@@ -26,12 +26,13 @@ def aligned_to_mean(w: Array) -> Array:
 
 
 def align_points(target: ItemTarget, points: Array) -> None:
-    """Do that in place to the w in some of a target's points, and to what follows it."""
-    w = target.view(points, "w")
-    aligned = aligned_to_mean(w)
-    if target.followers:
-        target.turn(points, best_rotation(w.swapaxes(1, 2) @ aligned), target.followers)
-    w[:] = aligned
+    """Do that in place to each map in some of a target's points, and to what follows it."""
+    for name, followers in target.maps.items():
+        w = target.view(points, name)
+        aligned = aligned_to_mean(w)
+        if followers:
+            target.turn(points, best_rotation(w.swapaxes(1, 2) @ aligned), followers)
+        w[:] = aligned
 
 
 def _log_group_volume(ndim: int) -> float:

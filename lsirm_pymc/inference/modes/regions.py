@@ -25,14 +25,25 @@ def _pairs(n_items: int) -> tuple[Array, Array]:
     return first[::every], second[::every]
 
 
-def features(target: ItemTarget, points: Array) -> Array:
-    """Give gamma times some of the item distances, for points along the last axis."""
-    w = target.view(points, "w")
+def _distances(w: Array) -> Array:
     first, second = _pairs(w.shape[-2])
-    distances = np.linalg.norm(w[..., first, :] - w[..., second, :], axis=-1)
+    return np.linalg.norm(w[..., first, :] - w[..., second, :], axis=-1)
+
+
+def features(target: ItemTarget, points: Array) -> Array:
+    """Give gamma times some of the item distances, for points along the last axis.
+
+    Those of any times follow, with the sign of their gamma.
+    """
+    found = distances = _distances(target.view(points, "w"))
     if target.is_free("gamma"):
-        distances *= np.exp(target.view(points, "gamma"))[..., None]
-    return distances.astype("float32")
+        found = distances * np.exp(target.view(points, "gamma"))[..., None]
+    if target.has_time_map:
+        distances = _distances(target.view(points, "time_w"))
+    if "time_gamma" in target.slices:
+        of_times = distances * target.view(points, "time_gamma")[..., None]
+        found = np.concatenate([found, of_times], axis=-1)
+    return found.astype("float32")
 
 
 def separation(a: Array, b: Array) -> float:

@@ -186,7 +186,8 @@ class ModeSampler(Sampler):
         return np.concatenate(by_chain)
 
     def _hamiltonian_pays(self, have: int) -> bool:
-        if self.target.form.has_population or not self.target.design.has_kernel_cells:
+        form = self.target.form
+        if form.has_population or form.has_outcomes or not self.target.design.has_kernel_cells:
             return False
         vectors = np.concatenate(self.store.with_persons.first(have))
         some = vectors[evenly_spaced(len(vectors), min(len(vectors), 200))].astype(float)

@@ -102,8 +102,11 @@ class Explorer:
         """
         target = self.target
         start = visit.end.copy()
-        w = target.view(start, "w")
+        of_times = target.has_time_map and rng.random() < 0.5
+        w = target.view(start, "time_w" if of_times else "w")
         slopes = target.view(start, "alpha") if target.is_free("alpha") else np.zeros(len(w))
+        if of_times:
+            slopes = np.zeros(len(w))
         bearings = w / mean_distance(w, w.shape[1])[:, None]
         tree = linkage(np.column_stack([bearings, np.exp(slopes - slopes.max())]), "ward")
         most = np.clip(len(w) // 3, 3, _MOST_CLUSTERS)

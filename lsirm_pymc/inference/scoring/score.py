@@ -11,15 +11,18 @@ from arviz_stats.base import array_stats
 from lsirm_pymc.core.aliases import Array, Draws, FilePath, Seed
 from lsirm_pymc.data.matching import matched
 from lsirm_pymc.data.responses import AnswerTable
-from lsirm_pymc.errors import FitWarning, warn
+from lsirm_pymc.errors import DataWarning, FitWarning, warn
 from lsirm_pymc.inference.scoring.persons import sample_persons
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.outcomes import Outcome
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.models.formula.person_terms import effects_on_persons
 from lsirm_pymc.models.formula.terms import Terms
+from lsirm_pymc.models.outcomes import as_fitted, outcomes_of
 from lsirm_pymc.results.intervals import CI_PROB, position_columns
 from lsirm_pymc.results.items.abilities import AbilityScale, person_columns
+from lsirm_pymc.results.items.outcomes import outcome_columns, outcome_scales
 from lsirm_pymc.results.items.person_table import fitted_abilities, with_answers
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.posterior import Posterior
@@ -41,7 +44,9 @@ class _Calibration:
         self.count = len(self.scale.item_penalties)
         prior = fit.trait_prior(most, "score")
         of_items = [name for name in fit.description.inputs if name not in OF_PERSONS]
+        of_items += [name for outcome in fit.outcomes for name in outcome.of_population]
         self._draws = fit.joint(most, of_items) | prior
+        self.outcome_scales = outcome_scales(fit, most)
         if "theta_mean" in prior:
             if fit.form.formula is None and np.ptp(prior["theta_mean"], axis=1).any():
                 raise ValueError(
@@ -69,6 +74,11 @@ def _with_unknown_group(draws: Draws, shares: Array) -> dict[str, Array]:
     mean = average(draws["population_mean"])
     variance = average(draws["population_sd"] ** 2 + (draws["population_mean"] - mean) ** 2)
     of_persons = {"population_mean": mean, "population_sd": np.sqrt(variance)}
+    for trait in ("speed", "answering"):
+        if (means := draws.get(f"{trait}_group_mean")) is not None:
+            variance = average(draws[f"{trait}_group_sd"] ** 2 + (means - average(means)) ** 2)
+            of_persons[f"{trait}_group_mean"] = average(means)
+            of_persons[f"{trait}_group_sd"] = np.sqrt(variance)
     if "population_position" in draws:
         of_persons["population_position"] = average(draws["population_position"])
     found = {name: np.concatenate([draws[name], x], axis=1) for name, x in of_persons.items()}
@@ -79,14 +89,23 @@ def _with_unknown_group(draws: Draws, shares: Array) -> dict[str, Array]:
 
 
 def _score_chunk(
-    design: Design, sides: list[Draws], seed: int, scale: AbilityScale, ci_prob: float
+    design: Design,
+    outcomes: list[Outcome],
+    sides: list[Draws],
+    seed: int,
+    scales: list[AbilityScale],
+    ci_prob: float,
 ) -> dict[str, Array]:
-    """Score some persons. Abilities come from the first of the `sides`, and z from the last."""
+    """Score some persons. Abilities come from the first of the `sides`, and z from the last.
+
+    `scales` has that of the answers, and then those of the outcomes.
+    """
     rng = np.random.default_rng(seed)
-    found = [{**draws, **sample_persons(design, draws, rng)} for draws in sides]
-    columns = person_columns(Predictor(design, found[0]), slice(None), scale, ci_prob)
+    found = [{**draws, **sample_persons(design, draws, rng, outcomes)} for draws in sides]
+    columns = person_columns(Predictor(design, found[0]), slice(None), scales[0], ci_prob)
     if design.structure.ndim:
         columns |= position_columns(found[-1]["z"], "z")
+    columns |= outcome_columns(outcomes, found[0], scales[1:], slice(None), ci_prob)
     theta = np.atleast_3d(found[0]["theta"])[:, :_DIAGNOSED]
     ess = np.full(len(design.data.persons), np.nan)
     if len(theta) >= _FEWEST_FOR_ESS:
@@ -134,6 +153,7 @@ def score(
     new_data : Responses, DataFrame or path
         Items are matched by name; any may be missing. For a fit with groups or waves, give those
         columns too. Among pooled groups, a person from an unknown one is taken to be like all.
+        A fit of times or skips uses those of the new persons.
     draws : int
         At most this many of the fit's draws are used.
     ci_prob, mode
@@ -169,7 +189,9 @@ def score(
     sides = [_Calibration(fit, draws)]
     if "slab" in fit.record.runs:
         sides.append(_Calibration(ItemPosterior.of_map(idata, mode), draws))
-    new = matched(new_data, fit.data, fit.design.categorical, **reading)
+    new = as_fitted(matched(new_data, fit.data, fit.design.categorical, **reading), form)
+    if form.times and new.times is None:
+        warn("The new data have no times, so only answers count. Name any with time=.", DataWarning)
     for item, family in enumerate(fit.design.families):
         family.check(new.items[item], np.unique(new.value[new.cells_of(item)]))
     scaling = fit.design.centre, fit.design.unit
@@ -185,7 +207,8 @@ def score(
             answers = replace(some, person_info=some.person_info[[]], wave_columns=None)
             design = Design(answers, fit.design.families, structure, scaling)
             given = [side.for_persons(terms) for side in sides]
-            yield design, given, seed, sides[0].scale, ci_prob
+            scales = [sides[0].scale, *sides[0].outcome_scales]
+            yield design, outcomes_of(answers, form, fit.data), given, seed, scales, ci_prob
 
     blocks = in_order(
         _score_chunk, tasks(), len(chunks), "Scoring", progressbar, cores=cores, scheduler=scheduler

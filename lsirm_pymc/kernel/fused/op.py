@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.arrays import GRAPH, Inputs, Tensor
-from lsirm_pymc.families.base import Part
+from lsirm_pymc.families.base import Auxiliary, Part
 from lsirm_pymc.internals.numba_ops import compile_with
 from lsirm_pymc.kernel.cells import cell_key, source_version
 from lsirm_pymc.kernel.design import Design
@@ -95,6 +95,22 @@ def _on_the_plain_graph(design: Design, part: Part, inputs: Inputs, y: Array) ->
     return pt.add(*totals)
 
 
+def _answer_terms(design: Design, part: Part, inputs: Inputs, y: Array) -> TensorVariable | float:
+    """Sum a family's `answer_term`, if it has one."""
+    if part.family.kernel is None or part.family.kernel.answer_term is None:
+        return 0.0
+    answers = (y[design.cells_of(i)] for i in part.items)
+    values, counts = zip(*(np.unique_counts(x[~np.isnan(x)]) for x in answers), strict=True)
+    row = np.repeat(np.arange(len(values)), list(map(len, values)))
+    width = part.start[-1] // len(part.items)
+    by_item = part.with_shared_indices().auxiliary(GRAPH, inputs).reshape((-1, width))
+    auxiliary = Auxiliary(by_item, pytensor.shared(row), width, GRAPH)
+    terms = part.family.kernel.answer_term(
+        GRAPH, pytensor.shared(np.concatenate(values)), auxiliary
+    )
+    return (terms * pytensor.shared(np.concatenate(counts).astype(float))).sum()
+
+
 def fused_log_likelihood(design: Design, inputs: Inputs, y: Array, dtype: str) -> TensorVariable:
     """Build the summed log likelihood of the answers `y`, leaving out those that are NaN.
 
@@ -121,5 +137,5 @@ def fused_log_likelihood(design: Design, inputs: Inputs, y: Array, dtype: str) -
         data = [pytensor.shared(array, borrow=True) for array in tiles]
         op = FusedLikelihood(variant_for(design, part, inputs, by_person=False))
         totals, *_ = cast(list[TensorVariable], op(*regrouped, auxiliary, shift, *data))
-        total += totals[0]
+        total += totals[0] + _answer_terms(design, part, inputs, y)
     return total

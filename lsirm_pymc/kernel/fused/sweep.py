@@ -70,7 +70,7 @@ def kernel(variant: Variant) -> Callable[..., tuple[Array, ...]]:
     vector of one entry, or else of one for each person, without the terms that are free of eta.
     """
     key, features, ndim, shifted, by_person = variant
-    cell, item_term = CELLS[key]
+    cell, item_term, _ = CELLS[key]
     columns = features + ndim  # of a person; an item has beta after them
 
     @without_reference_counts()

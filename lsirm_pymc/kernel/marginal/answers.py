@@ -1,6 +1,7 @@
 """Some persons' answers to the items of one family, and their log likelihood at nodes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,13 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.core.arrays import NUMPY, TINY, Tensor
 from lsirm_pymc.families.base import Auxiliary, Family, Part
 from lsirm_pymc.internals.lanes import WIDTH, zero_rows
 from lsirm_pymc.kernel.cells import cell_key
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.at_nodes import Cells, Parameters, item_terms, sweep
 from lsirm_pymc.kernel.marginal.item_side import ItemSide
+
+_STEP = 1e-4  # as a share of an auxiliary parameter
 
 
 class Batch(NamedTuple):
@@ -96,8 +99,8 @@ class Answers:
         Each person's first cell, and then the end of the last person's.
     y, kind : ndarray
         One entry for each cell.
-    item, counts, log_unit
-        One row for each kind. The item's answers were divided by its unit.
+    item, value, counts, log_unit
+        One row for each kind, such as `value`. The item's answers were divided by its unit.
     """
 
     part: Part
@@ -105,6 +108,7 @@ class Answers:
     y: Array
     kind: Array
     item: Array
+    value: Array
     counts: sparse.csr_array
     log_unit: Array
 
@@ -115,17 +119,19 @@ class Answers:
         values = []
         kinds = []
         items: list[int] = []
+        examples = []
         counts = []
         for item in part.items.tolist():
             cells, owner = design.cells_among(item, persons)
             answers = (y[cells] - design.centre[item]) / design.unit[item]
             answered = ~np.isnan(answers)
             width = part.start[item + 1] - part.start[item]
-            kind, of_kinds = _kinds(part.family, answers[answered], width)
+            kind, example, of_kinds = _kinds(part.family, answers[answered], width)
             owners.append(owner[answered].astype(np.min_scalar_type(len(persons))))
             values.append(answers[answered].astype("uint8" if design.in_bytes else "float32"))
             kinds.append(len(items) + kind)
             items += [item] * len(of_kinds)
+            examples.append(example)
             counts.append(of_kinds)
 
         owner = np.concatenate(owners)
@@ -136,6 +142,7 @@ class Answers:
             np.concatenate(values)[order],
             np.concatenate(kinds).astype(np.min_scalar_type(len(items)))[order],
             np.array(items, "int32"),
+            np.concatenate(examples),
             sparse.block_diag(list(map(sparse.coo_array, counts)), format="csr"),
             np.log(design.unit[items]),
         )
@@ -170,19 +177,40 @@ class Answers:
         """Give what a kernel cell leaves out for each kind of answer, and its gradient."""
         if self.part.family.kernel is None or not len(auxiliary):
             return -self.log_unit, sparse.csr_array(self.counts.shape)
+        if answer_term := self.part.family.kernel.answer_term:
+            return self._answer_terms(answer_term, np.asarray(auxiliary, float))
         run = item_terms(cell_key(self.part.family))
         each, (values, columns, start), _ = run(np.array(auxiliary, float), self.part.start)
         gradient = sparse.csr_array((values, columns, start), (len(each), len(each)))
         return self.counts @ each - self.log_unit, self.counts @ gradient
 
+    def _answer_terms(
+        self, answer_term: Callable[..., Tensor], auxiliary: Array
+    ) -> tuple[Array, sparse.csr_array]:
+        """Give a family's `answer_term` for each kind, with a gradient by central differences."""
+        width = len(auxiliary) // len(self.part.items)
+        places = self.part.start[self.item, None] + np.arange(width)
+        kinds = np.arange(len(places))
 
-def _kinds(family: Family, y: Array, width: int) -> tuple[Array, Array]:
-    """Sort one item's answers into kinds, and give what each kind adds to the counts."""
+        def terms(values: Array) -> Array:
+            return np.asarray(answer_term(NUMPY, self.value, Auxiliary(values, kinds, width)))
+
+        values = auxiliary[places]
+        step = _STEP * np.abs(values) + TINY
+        moves = step * np.eye(width)[:, None]
+        slopes = (terms(values + moves) - terms(values - moves)).T / (2 * step)
+        entries = slopes.ravel(), (kinds.repeat(width), places.ravel())
+        return terms(values) - self.log_unit, sparse.csr_array(entries, self.counts.shape)
+
+
+def _kinds(family: Family, y: Array, width: int) -> tuple[Array, Array, Array]:
+    """Sort one item's answers into kinds. Give one of each, and what it adds to the counts."""
     if not len(y):
-        return np.zeros(0, int), np.zeros((1, width))
+        return np.zeros(0, int), np.zeros(1), np.zeros((1, width))
     of_lowest, of_highest = (family.counts(y[[k]], width) for k in (y.argmin(), y.argmax()))
     all_alike = np.array_equal(family.counts(y, width), len(y) * of_lowest)
-    if all_alike and np.array_equal(of_lowest, of_highest):
-        return np.zeros(len(y), int), of_lowest[None]
+    by_answer = family.kernel and family.kernel.answer_term
+    if all_alike and np.array_equal(of_lowest, of_highest) and not by_answer:
+        return np.zeros(len(y), int), y[:1], of_lowest[None]
     values, kind = np.unique(y, return_inverse=True)
-    return kind, np.array([family.counts(value, width) for value in values[:, None]])
+    return kind, values, np.array([family.counts(value, width) for value in values[:, None]])

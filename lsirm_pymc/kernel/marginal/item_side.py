@@ -10,6 +10,7 @@ from lsirm_pymc.core.arrays import Functions, Tensor
 from lsirm_pymc.core.trait_shape import N_RAMPS
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.placing import POPULATION_PRIOR, Placing
+from lsirm_pymc.kernel.outcomes import OutcomePlacing
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.kernel.versions import versions_of
 
@@ -31,7 +32,8 @@ class ItemSide(NamedTuple):
     coordinate. Made with `GRAPH`, it holds graphs.
 
     With groups or waves, the slopes and distances take the traits and position that `placing` makes
-    of x. Such a side is for NumPy alone, and has no gradient.
+    of x. Such a side is for NumPy alone, and has no gradient. Nor has one with `outcomes`,
+    which holds the side and the placing of each.
     """
 
     beta: Array
@@ -44,6 +46,7 @@ class ItemSide(NamedTuple):
     shaped: bool = False
     placing: Placing | None = None
     repeat_sd: float = 0.0
+    outcomes: tuple[tuple["ItemSide", OutcomePlacing], ...] = ()
 
     @property
     def arrays(self) -> tuple[Array, ...]:
@@ -53,12 +56,14 @@ class ItemSide(NamedTuple):
     @property
     def size(self) -> int:
         """The length of x at one wave."""
+        if self.outcomes:
+            return len(self.outcomes[0][1].weights)
         return self.slopes.shape[1] + self.w.shape[1] - self.shaped * (N_RAMPS - 1)
 
     def with_arrays(self, arrays: Sequence[Array]) -> "ItemSide":
         """Put others in the place of the `arrays`."""
         beta, slopes, gamma, w, u, v, *auxiliary = arrays
-        rest = self.shaped, self.placing, self.repeat_sd
+        rest = self.shaped, self.placing, self.repeat_sd, self.outcomes
         return ItemSide(beta, slopes, gamma, w, u, v, tuple(auxiliary), *rest)
 
     def flat(self) -> Array:
@@ -129,4 +134,5 @@ def item_side(xp: Functions, design: Design, inputs: Mapping[str, Tensor]) -> It
     elif structure.ndim:
         slopes = xp.concatenate([slopes, inputs["gamma"] * of_items["w"]], axis=1)
     parts = of_items["beta"], slopes, gamma, w, u, v, auxiliary
-    return ItemSide._make([*parts, "trait_shape" in prior, placing, inputs.get("repeat_sd", 0.0)])
+    repeat_sd = inputs.get("repeat_sd", 0.0)
+    return ItemSide._make([*parts, "trait_shape" in prior, placing, repeat_sd, ()])

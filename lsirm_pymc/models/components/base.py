@@ -40,6 +40,7 @@ class Building:
     effects_taken: set[str] = field(default_factory=set)
     mean_easiness: TensorVariable | float = 0.0
     standard_easiness: TensorVariable | None = None
+    standard_trait: TensorVariable | None = None
 
     @property
     def data(self) -> Responses:

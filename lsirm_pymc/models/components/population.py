@@ -173,6 +173,22 @@ def add_trait_moments(
     )
 
 
+def add_group_moments(
+    building: Building, trait: str, sd: TensorVariable | float
+) -> tuple[TensorVariable, TensorVariable]:
+    """Do the same for the trait of an outcome, in each group."""
+    population = building.terms.population
+    priors = building.priors
+    declare_prior(f"the groups' effects on {trait} as those on theta")
+    means = _over_groups(population, f"group_{trait}", priors.effect, ())
+    sds = sd * pt.exp(_over_groups(population, f"group_{trait}_log_sd", priors.group_log_sd, ()))
+    role: Role = "unit" if population.is_pooled else "nuisance"
+    return (
+        declare(pm.Deterministic(f"{trait}_group_mean", means, dims="group"), role),
+        declare(pm.Deterministic(f"{trait}_group_sd", sds, dims="group"), role),
+    )
+
+
 def _standard_positions(population: Population) -> Standard:
     if population.wave is None:
         return Standard(declare(pm.Normal("z_raw", dims=("person", "axis")), "latent"))

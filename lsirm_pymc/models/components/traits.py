@@ -52,15 +52,14 @@ class Traits(Component):
         if estimated or form.has_classes:
             theta = mean + self._uncentred(building, sd)
             return {"theta": pm.Deterministic("theta", theta, dims="person")}
-        return {
-            "theta": declare(
-                pm.Normal("theta", mean, sd, dims="person"), "latent", sd="sigma_theta"
-            )
-        }
+        theta = declare(pm.Normal("theta", mean, sd, dims="person"), "latent", sd="sigma_theta")
+        building.standard_trait = (theta - mean) / sd
+        return {"theta": theta}
 
     def _uncentred(self, building: Building, sd: TensorVariable | float) -> TensorVariable:
         """Add one trait by way of standard normals, which take a shape, or a group's moments."""
         standard = add_standard_traits(building, ())
+        building.standard_trait = standard.rows
         if building.form.trait_shape == "estimated":
             standard = Standard(shaped(standard.rows, self._shape()))
         if not building.form.has_classes:

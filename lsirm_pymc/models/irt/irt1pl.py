@@ -34,6 +34,7 @@ def irt1pl(
     groups: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
 ) -> pm.Model:
     r"""Build the one-parameter (Rasch) model, which has no map.
 
@@ -43,7 +44,7 @@ def irt1pl(
     ----------
     data, family, priors, traits, formula, extra, trait_shape
         As for `lsirm1pl`.
-    testlets, anchors, groups, differ, repeats
+    testlets, anchors, groups, differ, repeats, omissions
         Likewise.
 
     Returns
@@ -68,4 +69,5 @@ def irt1pl(
         groups=groups,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )

@@ -37,6 +37,7 @@ def irt2pl(
     groups: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
 ) -> pm.Model:
     r"""Build the two-parameter model, which has no map.
 
@@ -46,7 +47,7 @@ def irt2pl(
     ----------
     data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`.
-    testlets, bifactor, anchors, groups, differ, repeats
+    testlets, bifactor, anchors, groups, differ, repeats, omissions
         Likewise.
 
     Returns
@@ -73,4 +74,5 @@ def irt2pl(
         groups=groups,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )

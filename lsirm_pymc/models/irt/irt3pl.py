@@ -39,6 +39,7 @@ def irt3pl(
     groups: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
 ) -> pm.Model:
     r"""Build the three-parameter model, in which anyone may guess a binary item right.
 
@@ -48,7 +49,7 @@ def irt3pl(
     ----------
     data, family, priors, traits, formula, extra, correlated_slopes, trait_shape
         As for `lsirm2pl`. Items that are not binary follow the 2PL.
-    testlets, bifactor, anchors, groups, differ, repeats
+    testlets, bifactor, anchors, groups, differ, repeats, omissions
         Likewise.
     guessing : "estimated", float or dict by item
         The floor c. Items that a dict leaves out have none.
@@ -78,4 +79,5 @@ def irt3pl(
         groups=groups,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )

@@ -40,6 +40,7 @@ def irt4pl(
     groups: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
 ) -> pm.Model:
     r"""Build the four-parameter model, in which anyone may also slip.
 
@@ -49,7 +50,7 @@ def irt4pl(
     ----------
     data, family, priors, traits, formula, extra, guessing, correlated_slopes, trait_shape
         As for `irt3pl`.
-    testlets, bifactor, anchors, groups, differ, repeats
+    testlets, bifactor, anchors, groups, differ, repeats, omissions
         Likewise.
     ceiling : "estimated", float or dict by item
         The ceiling d. Items that a dict leaves out have 1.
@@ -80,4 +81,5 @@ def irt4pl(
         groups=groups,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )

@@ -41,6 +41,7 @@ def lsirm1pl(
     position_formula: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
 ) -> pm.Model:
     r"""Build the one-parameter latent space item response model.
 
@@ -50,8 +51,8 @@ def lsirm1pl(
     ----------
     data : Responses, DataFrame or array
     family : str or dict by item, optional
-        ``"binary"``, ``"graded"``, ``"partial_credit"`` or ``"continuous"``. By default it is read
-        from the values.
+        ``"binary"``, ``"graded"``, ``"partial_credit"``, ``"continuous"`` or ``"count"``. By
+        default it is read from the values.
     ndim : int
         The dimensions of the map.
     gamma : {"lognormal", "spike_slab"} or float
@@ -89,6 +90,9 @@ def lsirm1pl(
         groups. Most differences are shrunk to nothing; see `invariance`.
     repeats : bool
         With waves, give each respondent a lasting effect on each item.
+    omissions : {"ignore", "wrong", "model"}
+        What to make of the items that were skipped, if the data were read with ``omitted=``: gaps,
+        the lowest score, or gaps that tell of a propensity to answer, which correlates with theta.
 
     Returns
     -------
@@ -123,4 +127,5 @@ def lsirm1pl(
         position_formula=position_formula,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )

@@ -44,6 +44,7 @@ def lsirm2pl(
     position_formula: str | None = None,
     differ: Aspects = None,
     repeats: bool = True,
+    omissions: str = "ignore",
 ) -> pm.Model:
     r"""Build the two-parameter latent space item response model.
 
@@ -55,7 +56,7 @@ def lsirm2pl(
     ----------
     data, family, ndim, gamma, priors, traits, formula, extra, guessing, interaction, trait_shape
         As for `lsirm1pl`.
-    testlets, anchors, groups, position_formula, differ, repeats
+    testlets, anchors, groups, position_formula, differ, repeats, omissions
         Likewise.
     bifactor : bool
         Give each item a slope of its own on its testlet.
@@ -96,4 +97,5 @@ def lsirm2pl(
         position_formula=position_formula,
         differ=differ,
         repeats=repeats,
+        omissions=omissions,
     )

@@ -21,6 +21,7 @@ from lsirm_pymc.models.blueprint import Blueprint, observe, variables_of
 from lsirm_pymc.models.components.base import Building, Component
 from lsirm_pymc.models.components.link import add_link
 from lsirm_pymc.models.components.map import Map
+from lsirm_pymc.models.components.outcomes import add_outcomes
 from lsirm_pymc.models.components.traits import Traits
 from lsirm_pymc.models.description import Description, Source
 from lsirm_pymc.models.forms import ItemForm
@@ -35,9 +36,11 @@ from lsirm_pymc.models.irt.options import (
     item_asymptotes,
     item_families,
 )
+from lsirm_pymc.models.irt.outcome_options import with_outcomes
 from lsirm_pymc.models.irt.population_options import Aspects, with_population
 from lsirm_pymc.models.irt.simulate import simulate_items
 from lsirm_pymc.models.irt.trait_options import TraitChoice, read_traits
+from lsirm_pymc.models.outcomes import as_fitted
 from lsirm_pymc.models.simulation import Simulation
 
 type Extra = Callable[[Responses], Tensor] | None
@@ -63,6 +66,7 @@ class ModelOptions(TypedDict):
     position_formula: NotRequired[str | None]
     differ: NotRequired[Aspects]
     repeats: NotRequired[bool]
+    omissions: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class ItemModel:
         Which of ``"guessing"`` and ``"ceiling"`` are estimated by default.
     source : Source, optional
         What the methods paragraph cites.
+    timed : bool
+        Whether it models the response times too.
     """
 
     name: str
@@ -88,6 +94,7 @@ class ItemModel:
     components: tuple[Component, ...]
     asymptotes: tuple[str, ...] = ()
     source: Source | None = None
+    timed: bool = False
 
     def __post_init__(self) -> None:
         for component in self.components:
@@ -157,8 +164,10 @@ class ItemModel:
         position_formula: str | None = None,
         differ: Aspects = None,
         repeats: bool = True,
+        omissions: str = "ignore",
+        maps: str = "shared",
     ) -> pm.Model:
-        """Build the model. The options are those of `lsirm2pl` and `irt4pl`."""
+        """Build the model. The options are those of `lsirm2pl`, `irt4pl` and `lsirm_rt`."""
         data = as_responses(data, groups)
         families = item_families(data, family)
         priors = resolve_priors(priors)
@@ -202,6 +211,7 @@ class ItemModel:
         elif ndim is not None or gamma is not None:
             raise TypeError(f"{self.name} has no map, so it takes neither ndim= nor gamma=.")
         form = with_population(form, data, groups, position_formula, differ, repeats)
+        form = with_outcomes(form, data, self.timed, maps, omissions, anchors is not None)
         if anchors is not None:
             from lsirm_pymc.results.items.anchors import anchors_from  # which imports this module
 
@@ -210,12 +220,14 @@ class ItemModel:
 
     def build(self, data: Responses, form: ItemForm, extra: Extra = None) -> pm.Model:
         """Make the PyMC model for options that have been made definite."""
+        data = as_fitted(data, form)
         building = start_building(data, form)
         with pm.Model(model=None) as model:
             add_inputs(building, self.components)
             self._check_heeded(building)
             if form.anchors:
                 add_link(form.anchors)
+            add_outcomes(building)
             variables = variables_of(model)
             if extra is not None:
                 include(building, {"extra": extra(data)})
@@ -268,6 +280,7 @@ class ItemModel:
             self.name,
             self.components,
             self.asymptotes,
+            self.timed,
             n_persons=n_persons,
             random_seed=random_seed,
             **options,  # type: ignore[arg-type]

@@ -31,8 +31,9 @@ def item_families(data: Responses, family: FamilyChoice) -> tuple[str, ...]:
         raise DataError(
             f"The family of {listing(data.items[doubtful])} is in doubt: the values "
             f"({listing((f'{value:g}' for value in values), 14)}) may be counts, a long rating "
-            "scale or scoring codes. Pass family='graded' for ordered categories or counts, or "
-            "family='continuous'; a dict sets it by item. Turn codes into scores with recode=."
+            "scale or scoring codes. Pass family='count' for counts, family='graded' for ordered "
+            "categories, or family='continuous'; a dict sets it by item. Turn codes into scores "
+            "with recode=."
         )
     for item, name, levels in zip(data.items, chosen, data.levels, strict=True):
         family_named(name).check_levels(item, levels)

@@ -17,6 +17,8 @@ from lsirm_pymc.families.categorical import Categorical
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.models.components.base import Component, ItemTruth
 from lsirm_pymc.models.irt.options import check_gamma, check_interaction, check_ndim
+from lsirm_pymc.models.irt.outcome_options import check_maps
+from lsirm_pymc.models.irt.simulate_outcomes import simulate_outcomes, with_times_and_skips
 from lsirm_pymc.models.irt.simulate_population import simulate_population, with_groups_and_waves
 from lsirm_pymc.models.simulation import Simulation, simulated_responses
 
@@ -27,6 +29,7 @@ def simulate_items(
     name: str,
     components: Sequence[Component],
     asymptotes: Collection[str],
+    timed: bool,
     *,
     n_persons: int,
     n_items: int,
@@ -41,6 +44,9 @@ def simulate_items(
     groups: int = 1,
     waves: int = 1,
     dropout: float = 0.0,
+    time_limit: float | None = None,
+    maps: str = "shared",
+    omissions: str = "ignore",
     **parameters: ArrayLike,
 ) -> Simulation:
     """Simulate from the model of this `name`; `lsirm_pymc.simulate` describes the options."""
@@ -77,6 +83,7 @@ def simulate_items(
     if "extra" in parameters:
         of_components = truth.get("extra", 0.0)
         truth["extra"] = of_components + truth.take("extra", np.zeros((n_rows, n_items)))
+    simulate_outcomes(truth, structure, timed, check_maps(maps), omissions, time_limit)
     truth.refuse_unused(f"A {family} {name}")
     if has_map:
         check_gamma(truth["gamma"])
@@ -85,6 +92,7 @@ def simulate_items(
     levels = tuple(map(float, range(categories))) if variant.categorical else ()
     values = _answers(truth, structure, variant, categories, answered)
     data = simulated_responses(answered, values, Scale(family, levels))
+    data = with_times_and_skips(data, truth, time_limit)
     if traits is not None:
         data = replace(data, item_info=data.item_info.assign(trait=list(traits)))
     return Simulation(with_groups_and_waves(data, structure, truth, dropout), dict(truth))

@@ -14,6 +14,7 @@ from lsirm_pymc.data.checks import linked_items
 from lsirm_pymc.data.marks import MARK, reversed_items
 from lsirm_pymc.data.networks.network import Network
 from lsirm_pymc.data.responses import Responses
+from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.models.formula.syntax import split_formula
 from lsirm_pymc.models.formula.terms import coefficients_name, group_label
@@ -37,6 +38,18 @@ from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.redrawing import in_stretches
 from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.items.tables import tabulate_items
+
+
+def _observations_of(design: Design, suffix: str) -> pd.DataFrame:
+    data = design.data
+    discrete = np.array([family.discrete for family in design.families])
+    columns = {
+        "first": pd.Categorical(data.items + suffix).take(design.item),
+        "second": pd.Categorical(data.persons.map(str)).take(design.person),
+        "value": data.value[design.in_data],
+        "discrete": discrete[design.item],
+    }
+    return pd.DataFrame(columns)
 
 
 class ItemFit(ItemPosterior, Fit):
@@ -73,6 +86,13 @@ class ItemFit(ItemPosterior, Fit):
         captions = []
         if self.form.inner:
             captions.append("Persons do well on items that lie in their direction.")
+        if self.form.times_on_a_map and not self.form.separate_maps:
+            captions.append(
+                f"The times share this map; their gamma is {self['time_gamma'].mean():.2f}."
+            )
+        if self.form.families[0] == "log_speed":
+            pace = "quicker" if self["gamma"].mean() > 0 else "slower"
+            captions.append(f"Persons are {pace} on the items that are near them.")
         if reversed_items(data):
             captions.append(f"Persons near an item marked{MARK} give it low answers.")
         if len(linked_items(data)) > 1:
@@ -141,16 +161,9 @@ class ItemFit(ItemPosterior, Fit):
         return [data.labelled(table) for table in tables]
 
     def observations(self) -> pd.DataFrame:
-        design = self.design
-        data = design.data
-        discrete = np.array([family.discrete for family in design.families])
-        columns = {
-            "first": pd.Categorical(data.items).take(design.item),
-            "second": pd.Categorical(data.persons.map(str)).take(design.person),
-            "value": data.value[design.in_data],
-            "discrete": discrete[design.item],
-        }
-        return pd.DataFrame(columns)
+        tables = [_observations_of(self.design, "")]
+        tables += [_observations_of(x.design, f" ({x.name})") for x in self.outcomes]
+        return pd.concat(tables, ignore_index=True)
 
     def log_likelihood(self, by: str) -> LogLikelihood:
         self.refuse_summarised(f"A criterion by {by}", 'Use loo or compare with by="person".')
@@ -176,7 +189,7 @@ class ItemFit(ItemPosterior, Fit):
 
     def _predicted_persons(self) -> Array:
         if self.everyone is None:
-            return np.unique(self._respondents()[self.design.answering])
+            return np.unique(self._respondents()[self.observed_persons])
         return np.flatnonzero(self.everyone.tallies["n"])
 
     def left_out_persons(self) -> tuple[Array, float]:
@@ -188,7 +201,7 @@ class ItemFit(ItemPosterior, Fit):
 
     def folds(self, k: int, by: str) -> Folds:
         rng = np.random.default_rng(0)
-        person = self.design.person
+        person = np.concatenate([design.person for design in self.designs])
         if check_by(by) == "cell":
             # Each person's answers are dealt evenly.
             fold = np.argsort(np.lexsort((rng.random(len(person)), person))) % k
@@ -198,7 +211,7 @@ class ItemFit(ItemPosterior, Fit):
         return Folds(fold, fold[np.unique(self._respondents()[person], return_inverse=True)[1]])
 
     def bic(self) -> float:
-        if self.summarised or self.form.has_population:
+        if self.summarised or self.form.has_population or self.outcomes:
             return np.nan
         design = self.design
         form = self.form

@@ -9,15 +9,13 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.core.aliases import Array, Draws
-from lsirm_pymc.core.arrays import NUMPY
-from lsirm_pymc.kernel.design import Design
-from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, ItemSide, item_side
+from lsirm_pymc.kernel.marginal.item_side import INTEGRATED, ItemSide
+from lsirm_pymc.kernel.marginal.joint import joint_likelihood, joint_side
 from lsirm_pymc.kernel.marginal.quadrature import by_draw
 from lsirm_pymc.kernel.marginal.waves import (
     MOST_COORDINATES,
     MOST_WAVES,
     can_integrate,
-    likelihood_of,
 )
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.results.fit import NUMBERS_IN_A_BLOCK, LikelihoodBlock, LogLikelihood
@@ -47,14 +45,15 @@ def _some_parameters(inputs: Draws) -> Array:
 def likelihood_of_cells(
     fit: ItemPosterior, most_draws: int | None, every: int = 1
 ) -> LogLikelihood:
-    """Give the log likelihood of the cells, or of one in `every`."""
-    design = fit.design
-    predictor = fit.predictor(most_draws)
+    """Give the log likelihood of the cells, or of one in `every`; those of outcomes come last."""
+    predictors = fit.predictors(most_draws)
+    predictor = predictors[0]
     size = every * max(1, NUMBERS_IN_A_BLOCK // predictor.n_draws)
     blocks: list[LikelihoodBlock] = [
-        partial(predictor.log_likelihood, item, slice(first, first + size, every))
-        for item in design.fitted_items
-        for first in range(item % every, len(design.y[design.cells_of(item)]), size)
+        partial(one.log_likelihood, item, slice(first, first + size, every))
+        for one in predictors
+        for item in one.design.fitted_items
+        for first in range(item % every, len(one.design.y[one.design.cells_of(item)]), size)
     ]
     remedy = "Use kfold." if obstacle(fit) else 'Use kfold, or by="person".'
     return LogLikelihood(
@@ -93,8 +92,8 @@ def predicts_persons(fit: ItemPosterior) -> bool:
 class _Sides(Sequence[ItemSide]):
     """Some draws' item sides, made as they are needed, since covariates make them large."""
 
-    def __init__(self, design: Design, inputs: Draws, rows: Array) -> None:
-        self._design = design
+    def __init__(self, fit: ItemPosterior, inputs: Draws, rows: Array) -> None:
+        self._fit = fit
         self._inputs = inputs
         self._rows = rows
 
@@ -103,7 +102,7 @@ class _Sides(Sequence[ItemSide]):
 
     def __getitem__(self, number: int) -> ItemSide:  # type: ignore[override]
         draw = {name: x[self._rows[number]] for name, x in self._inputs.items()}
-        return item_side(NUMPY, self._design, draw)
+        return joint_side(self._fit.design, self._fit.outcomes, draw)
 
 
 def likelihood_of_rows(fit: ItemPosterior) -> LogLikelihood:
@@ -117,15 +116,17 @@ def likelihood_of_rows(fit: ItemPosterior) -> LogLikelihood:
     rng = np.random.default_rng(0)
     most = _DRAWS_OF_WAVES if fit.form.waves else affordable(len(design.y), 6e7, 600, 2000)
     of_items = [name for name in fit.description.inputs if name not in INTEGRATED]
+    of_items += [name for outcome in fit.outcomes for name in outcome.of_population]
     inputs = fit.joint(most, of_items) | fit.trait_prior(most, "Prediction by person")
     arrangements = fit.arrangements(most)
 
-    likelihood = likelihood_of(design, design.y, design.answering)
+    others = {outcome: outcome.design.y for outcome in fit.outcomes}
+    likelihood = joint_likelihood(design, design.y, others, fit.observed_persons)
     values, variances = np.empty((2, len(arrangements), likelihood.n_persons))
     with threadpool_limits(1):
         for arrangement in np.unique(arrangements):
             rows = np.flatnonzero(arrangements == arrangement)
-            sides = _Sides(design, inputs, rows)
+            sides = _Sides(fit, inputs, rows)
             values[rows], variances[rows] = by_draw(likelihood, sides, _NOISE, cpu_count(), rng)
     return LogLikelihood(
         [values.copy],

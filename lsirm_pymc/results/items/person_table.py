@@ -21,6 +21,7 @@ from lsirm_pymc.results.items.abilities import (
     person_columns,
     theta_names,
 )
+from lsirm_pymc.results.items.outcomes import outcome_columns, outcome_scales
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.items.summaries import read_summary
 from lsirm_pymc.results.items.tables import map_positions, table_predictor
@@ -103,10 +104,13 @@ def tabulate_persons(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     scale = AbilityScale.of(fit, predictor)
     n_persons, n_items = fit.data.shape
     every = -(-predictor.n_draws // affordable(n_persons * n_items, 3e7))
+    of_outcomes = [name for outcome in fit.outcomes for name in outcome.variables.values()]
+    draws = fit.joint(predictor.n_draws, of_outcomes)
+    scales = outcome_scales(fit, predictor.n_draws) if fit.outcomes else []
     blocks = []
     for persons in chunks(predictor):
         columns = person_columns(predictor, persons, scale, ci_prob, every)
         if z is not None:
             columns |= position_columns(z[:, persons], "z")
-        blocks.append(columns)
+        blocks.append(columns | outcome_columns(fit.outcomes, draws, scales, persons, ci_prob))
     return with_answers(blocks, fit.data, fit)

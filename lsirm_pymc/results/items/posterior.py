@@ -12,7 +12,9 @@ from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.marginal.item_side import prior_names
+from lsirm_pymc.kernel.outcomes import Outcome
 from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.models.outcomes import outcomes_of
 from lsirm_pymc.results.items import summaries
 from lsirm_pymc.results.layout import read_design
 from lsirm_pymc.results.posterior import Posterior
@@ -56,6 +58,29 @@ class ItemPosterior(Posterior):
     def data(self) -> Responses:
         """The answers, with the families under which they were fitted."""
         return self.design.data
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """The times and skips that were fitted beside the answers."""
+        return outcomes_of(self.data, self.form)
+
+    @property
+    def designs(self) -> list[Design]:
+        """The cells of the answers, and then those of each outcome."""
+        return [self.design, *(outcome.design for outcome in self.outcomes)]
+
+    def predictors(self, most: int | None = None) -> list[Predictor]:
+        """Make a predictor for each of the `designs`, from the same draws."""
+        others = (
+            Predictor(outcome.design, outcome.inputs(self.joint(most, outcome.variables.values())))
+            for outcome in self.outcomes
+        )
+        return [self.predictor(most), *others]
+
+    @cached_property
+    def observed_persons(self) -> Array:
+        """The positions of the persons who have a cell in any of the `designs`."""
+        return np.unique(np.concatenate([design.answering for design in self.designs]))
 
     @cached_property
     def everyone(self) -> summaries.Everyone | None:

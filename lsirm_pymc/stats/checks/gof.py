@@ -8,6 +8,7 @@ import xarray as xr
 
 from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.parts import outcome_part, part_names
 from lsirm_pymc.results.networks.answers import AnswerNetworkFit
 from lsirm_pymc.results.networks.ties import TieFit
 from lsirm_pymc.results.opening import open_fit
@@ -43,4 +44,7 @@ def gof(
             return check_answer_network(fit, draws, rng)
         case fit:
             some, note = to_check(cast(ItemFit, fit), persons, draws, rng)
-            return replace(check_items(some, draws, rng), note=note)
+            checked = check_items(some, draws, rng)
+            parts = {x: ItemFit(outcome_part(idata, x), None) for x in part_names(some)[1:]}
+            outcomes = {name: check_items(part, draws, rng) for name, part in parts.items()}
+            return replace(checked, note=note, outcomes=outcomes)

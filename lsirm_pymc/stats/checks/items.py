@@ -1,6 +1,6 @@
 """Posterior predictive checks of an item response model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,8 @@ class GoodnessOfFit:
         The area under it. The same cells were fitted, so it flatters flexible models.
     note : str
         How many persons were checked, if not all.
+    outcomes : dict
+        The same checks of any ``"times"``, as minus their logs, and of ``"answering"``.
     """
 
     item_means: pd.DataFrame
@@ -54,6 +56,7 @@ class GoodnessOfFit:
     roc: pd.DataFrame | None
     auc: float | None
     note: str = ""
+    outcomes: dict[str, "GoodnessOfFit"] = field(default_factory=dict)
 
     def describe(self) -> list[str]:
         """Tell the outcome, one check to a line."""
@@ -70,6 +73,8 @@ class GoodnessOfFit:
         ]
         if self.auc is not None:
             lines.append(f"in-sample AUC of the binary items: {self.auc:.3f}")
+        for name, checks in self.outcomes.items():
+            lines += [f"{name}, {line}" for line in replace(checks, auc=None).describe()]
         return [*lines, self.note] if self.note else lines
 
     def __repr__(self) -> str:

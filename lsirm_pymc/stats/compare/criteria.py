@@ -100,6 +100,7 @@ def loo(idata: xr.DataTree, *, reff: float | None = None, by: str = "cell") -> E
     -------
     arviz_stats.ELPDDataLOO
         Pointwise, in the order of ``idata.observed_data``, or of the persons who gave an answer.
+        Any times and skips count too; by cell they follow the answers.
 
     Warns
     -----
@@ -204,5 +205,6 @@ def add_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     values = values.reshape(len(fit.chains), -1, values.shape[1])
     coords = {name: fit.person_group[name].values for name in ("chain", "draw")}
     name = next(key for key, y in idata["observed_data"].data_vars.items() if y.dims == ("cell",))
-    idata["log_likelihood"] = xr.Dataset({name: (("chain", "draw", "cell"), values)}, coords)
+    dims = "chain", "draw", "observation" if fit.outcomes else "cell"
+    idata["log_likelihood"] = xr.Dataset({name: (dims, values)}, coords)
     return idata

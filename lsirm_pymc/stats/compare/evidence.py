@@ -13,6 +13,7 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.models.irt.options import can_be_guessed
 from lsirm_pymc.results.intervals import CI_PROB, interval
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.parts import outcome_part
 from lsirm_pymc.results.layout import group_of
 from lsirm_pymc.stats.compare.saved import saved_analysis
 
@@ -47,7 +48,7 @@ def _saved_curve(idata: xr.DataTree) -> Curve | Peak:
         return Peak(mean, sd, mass, error, priors)
     level = Level(*saved["level"].values.tolist()) if "level" in saved else None
     gamma, slope, error = (saved[name].values for name in ("grid", "slope", "slope_mcse"))
-    return Curve(gamma, slope, error, priors, level)
+    return Curve(gamma, slope, error, priors, level, float(saved.get("both_signs", 1.0)))
 
 
 def verdict_of(curve: Curve | Peak, design: Design) -> tuple[str, str]:
@@ -89,6 +90,10 @@ class Evidence:
         Other explanations of a map, such as reverse-keyed items.
     meaning : str
         What the verdict does and does not show.
+    outcome : {"", "answers", "times"}
+        What the verdict is about, if there are two.
+    times : Evidence or None
+        For `lsirm_rt`, the same for the response times. Their curve is for the size of gamma.
     """
 
     verdict: str
@@ -103,23 +108,32 @@ class Evidence:
     suspect_reversed: tuple[str, ...]
     cautions: tuple[str, ...]
     meaning: str
+    outcome: str = ""
+    times: "Evidence | None" = None
 
     @property
     def headline(self) -> str:
         """The verdict as a sentence."""
+        for_what = f" for the {self.outcome}" if self.outcome else ""
         if self.verdict == "unclear":
-            return f"It is unclear whether the map is needed: {self.reason}."
-        return f"The map is {self.verdict}: {self.reason}."
+            return f"It is unclear whether the map is needed{for_what}: {self.reason}."
+        return f"The map is {self.verdict}{for_what}: {self.reason}."
+
+    @property
+    def by_outcome(self) -> list["Evidence"]:
+        """This, and then that of any times."""
+        return [self] if self.times is None else [self, self.times]
 
     @property
     def figures(self) -> list[str]:
         """The figures behind the verdict, each with what it is."""
         mean, lower, upper = self.gamma
+        unit = "log time" if self.outcome == "times" else "logits"
         return [
             f"The Bayes factor is {_spelled(self.log_bayes_factor)}; its natural log is "
             f"{self.log_bayes_factor:.1f} (Monte Carlo error {self.log_bayes_factor_mcse:.1f}).",
-            f"Gamma, the map's weight in logits, is {mean:.2f} ({CI_PROB:.0%} interval {lower:.2f} "
-            f"to {upper:.2f}).",
+            f"Gamma, the map's weight in {unit}, is {mean:z.2f} ({CI_PROB:.0%} interval "
+            f"{lower:z.2f} to {upper:z.2f}).",
             f"The inclusion probability is {self.inclusion_probability:.3f} (Monte Carlo error "
             f"{self.mcse:.3f}). It sets a large gamma against a small one, and not against none, "
             "so the verdict does not use it.",
@@ -131,7 +145,7 @@ class Evidence:
         return [*filter(None, [self.meaning]), *self.figures, *self.cautions]
 
     def __repr__(self) -> str:
-        return "\n  ".join([self.headline, *self.details])
+        return "\n".join("\n  ".join([one.headline, *one.details]) for one in self.by_outcome)
 
 
 def _spelled(log_factor: float) -> str:
@@ -142,8 +156,16 @@ def _spelled(log_factor: float) -> str:
     return np.format_float_positional(10**power, 2, fractional=False, trim="-")
 
 
+def _is_of_times(fit: ItemFit) -> bool:
+    return set(fit.form.families) == {"log_speed"}
+
+
 def _meaning(fit: ItemFit, verdict: str) -> str:
     """Say in plain words what a needed map shows, and how guessing was ruled out."""
+    if _is_of_times(fit):
+        pace = "longer" if fit["gamma"].mean() > 0 else "less time"
+        meaning = f"One speed is not enough: persons take {pace} on the items far from them."
+        return meaning if verdict == "needed" else ""
     declared = fit.traits or fit.form.formula
     text = []
     if verdict == "needed":
@@ -198,6 +220,8 @@ def evidence(idata: xr.DataTree) -> Evidence:
     is not normal makes a map by itself. So an approximate fit that integrates the persons out
     measures both, and says "unclear" if one explains half as much as the map.
 
+    A fit of `lsirm_rt` has a second verdict, under ``times``. Each allows for the other's gamma.
+
     Parameters
     ----------
     idata : DataTree
@@ -241,4 +265,6 @@ def evidence(idata: xr.DataTree) -> Evidence:
         fit.data.suspect_reversed,
         tuple(_cautions(fit, verdict)),
         _meaning(fit, verdict),
+        "times" if _is_of_times(fit) else "answers" if fit.form.times else "",
+        evidence(outcome_part(idata, "times")) if "time_evidence" in idata.children else None,
     )

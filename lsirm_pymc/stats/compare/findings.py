@@ -6,10 +6,12 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.inference.evidence.axes import LARGE_SHARE, MOST_AXES, Gain, chosen_ndim, is_settled
+from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.compare.evidence import Evidence, evidence
 from lsirm_pymc.stats.compare.saved import saved_analysis
 from lsirm_pymc.stats.maps.slopes import slope_structure
+from lsirm_pymc.stats.tables.correlations import trait_correlations
 
 _PREDICTED = {"cell": "an answer from all the others", "person": "a new person's answers"}
 _METHODS = {"loo": "leave-one-out", "kfold": "5-fold cross-validation"}
@@ -17,7 +19,10 @@ _METHODS = {"loo": "leave-one-out", "kfold": "5-fold cross-validation"}
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Findings:
-    """The findings in one fit. `axes` tells how their number was chosen, if it was."""
+    """The findings in one fit. `axes` tells how their number was chosen, if it was.
+
+    `correlations` are those of the ability with any speed and propensity to answer.
+    """
 
     evidence: Evidence | None
     comparison: pd.DataFrame | None
@@ -25,16 +30,22 @@ class Findings:
     compared_by: str
     axes: str
     remarks: list[str]
+    correlations: pd.DataFrame | None = None
 
     @property
     def compared_how(self) -> str:
         """What the comparison measures."""
         predicted = _PREDICTED[self.compared_by]
+        if self.correlations is not None:
+            predicted += ", and likewise the times or skips"
         method = _METHODS[self.compared_with]
         return f"How well each model predicts {predicted} ({method})"
 
     def __repr__(self) -> str:
         blocks = [str(self.evidence)] if self.evidence else []
+        if self.correlations is not None:
+            table = self.correlations.round(2).to_string()
+            blocks.append(f"Correlations of the traits, with {CI_PROB:.0%} intervals:\n{table}")
         if self.comparison is not None:
             table = self.comparison.round(1).to_string()
             blocks.append(f"{self.compared_how}, best first:\n{table}")
@@ -85,4 +96,5 @@ def findings(idata: xr.DataTree) -> Findings:
         saved.get("by", "cell"),
         "" if gains is None else _axes_text(gains, ItemFit(idata).form.waves),
         remarks,
+        trait_correlations(idata) if ItemFit(idata).outcomes else None,
     )

@@ -100,7 +100,7 @@ def _closest_modes(first: ItemFit, second: ItemFit, shared: pd.Index) -> tuple[I
     """Choose a mode of each fit, since chance can decide which of two rivals is the heavier."""
 
     def distances(fit: ItemFit) -> Array:
-        return fit["gamma"].mean() * pdist(fit["w"].mean(axis=0)[fit.locate("item", shared)])
+        return abs(fit["gamma"].mean()) * pdist(fit["w"].mean(axis=0)[fit.locate("item", shared)])
 
     sides = [[ItemFit.of_map(fit.idata, k) for k in fit.modes_to_draw] for fit in (first, second)]
     return min(product(*sides), key=lambda x: np.abs(distances(x[0]) - distances(x[1])).sum())

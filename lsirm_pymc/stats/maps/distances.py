@@ -22,9 +22,9 @@ _MOST_OTHERS = 200
 
 
 def map_draws(fit: ItemFit, most: int) -> dict[str, Array]:
-    """Give at most `most` draws of gamma and the items' positions."""
+    """Give at most `most` draws of the size of gamma and of the items' positions."""
     every = -(-len(fit["gamma"]) // most)
-    return {name: fit[name][::every] for name in ("gamma", "w")}
+    return {"gamma": np.abs(fit["gamma"][::every]), "w": fit["w"][::every]}
 
 
 def _check_rows(rows: int, remedy: str) -> None:
