@@ -144,8 +144,9 @@ def _gives_persons(target: Target, design: Design, persons: NormalPersons, point
     x = x[:, : persons.n_waves * (structure.n_traits + structure.ndim)]
     placing = Placing.of(structure, target.at(point, persons.trait_prior), n_rows)
     expected = placing.values(placing.in_rows(x[..., None], respondent, wave))[..., 0]
-    found = target.at(point, {x: target.inputs[x] for x in ("theta", "z") if x in target.inputs})
-    return np.allclose(np.column_stack(list(found.values())), expected)
+    inputs = {name: target.inputs[name] for name in ("theta", "z") if name in target.inputs}
+    found = target.at(point, inputs)
+    return np.allclose(np.column_stack([found[name] for name in inputs]), expected)
 
 
 def _gives_outcomes(
