@@ -6,6 +6,7 @@ from typing import Any
 import claims
 import exam_claims
 import group_claims
+import outcome_claims
 import pandas as pd
 from common import in_parallel
 
@@ -39,15 +40,20 @@ STUDIES = {
     "schools": 30,
     "differing_items": 5,
     "moved_items": 4,
-    "anxiety_shuffled": 15,
-    "fims_shuffled": 10,
+    "anxiety_shuffled": 10,
+    "fims_shuffled": 8,
+    "timed_exam": 20,
+    "timed_maps": 16,
+    "counts": 10,
+    "chess_shuffled": 8,
+    "pirls_shuffled": 20,
 }
 
 
 def replicate(case: tuple[str, int]) -> dict[Any, float]:
     """Run one study with one seed."""
     study, seed = case
-    run = (vars(claims) | vars(exam_claims) | vars(group_claims))[study]
+    run = (vars(claims) | vars(exam_claims) | vars(group_claims) | vars(outcome_claims))[study]
     return {claim: float(outcome) for claim, outcome in run(seed).items()}
 
 

@@ -17,6 +17,13 @@ def cell(family, y, rest, beta, thresholds, scale=None):
     if family == "continuous":
         centre, sigma = scale
         return stats.norm.logpdf(y, centre + sigma * math.sqrt(3) / math.pi * (rest + beta), sigma)
+    if family == "count":
+        size, log_odds = 1 / scale, rest + beta + math.log(scale)
+        ways = math.fsum(math.log((size + k) / (k + 1)) for k in range(int(y)))
+        return ways + y * log_expit(log_odds) + size * log_expit(-log_odds)
+    if family == "log_speed":
+        normal = stats.norm(rest + beta, scale[0])
+        return normal.logpdf(y) if y > scale[1] else normal.logcdf(scale[1])
     y = int(y)
     if family == "partial_credit":
         logits = np.concatenate([[0], np.cumsum(rest + thresholds)])
@@ -48,6 +55,7 @@ def pointwise(data, families, values, table=None, persons=None, **structure):
     """The log likelihood of each observed cell of the items that vary, by item and then person."""
     table = data.to_array() if table is None else table
     result, cut, continuous = [], 0, 0
+    counts = [i for i, x in enumerate(families) if x == "count" and len(data.levels[i]) > 1]
     for i, (family, levels) in enumerate(zip(families, data.levels, strict=True)):
         if len(levels) < 2:
             continue
@@ -62,13 +70,18 @@ def pointwise(data, families, values, table=None, persons=None, **structure):
                 (np.nanmean(table[:, i]), values["sigma"][continuous]),
                 continuous + 1,
             )
+        if family == "count":
+            scale = values["dispersion"][counts.index(i)]
+        if family == "log_speed":
+            scale = values["residual_sd"][i], values["floor"][i]
         if family == "bounded":
             scale = values["guessing"][i], values["ceiling"][i] if "ceiling" in values else 1
         for j in range(len(table)) if persons is None else persons:
             if np.isnan(table[j, i]):
                 continue
             rest = without_beta(j, i, values, **structure)
-            y = table[j, i] if family == "continuous" else list(levels).index(table[j, i])
+            as_given = family in ("continuous", "count", "log_speed")
+            y = table[j, i] if as_given else list(levels).index(table[j, i])
             result.append(cell(family, y, rest, values["beta"][i], thresholds, scale))
     return np.array(result)
 

@@ -54,14 +54,12 @@ def test_a_trial_recovers_its_parameters(trial):
     posterior = trial["posterior"]
     for name in ("gamma", "repeat_sd", "position_stability", "wave_correlation", "population_sd"):
         assert np.abs(z_of(posterior[name], truth[name])).max() < 3.5, name
-    # A group's persons share the error of its mean, so each is taken about that.
-    info = trial_of(200, 1).data.person_info
-    errors = posterior["theta"].values.reshape(-1, len(info)) - truth["theta"]
-    errors = pd.DataFrame(errors.T, info.index)
-    errors -= errors.groupby([info["group"], info["wave"]], observed=True).transform("mean")
-    assert np.mean(errors.mean(axis=1).abs() < 1.645 * errors.std(axis=1)) == pytest.approx(
-        0.9, abs=0.05
-    )
+    # Items to one side of the persons let z stand in for theta, so only the ability is pinned.
+    penalty = truth["gamma"] * np.linalg.norm(truth["z"][:, None] - RING, axis=2).mean(axis=1)
+    persons = lp.person_table(trial)
+    errors = persons["ability"] - (truth["theta"] - penalty)
+    covered = (errors - errors.mean()).abs() < 1.645 * persons["ability_se"]
+    assert covered.mean() == pytest.approx(0.9, abs=0.05)
     assert np.isfinite(lp.modes(trial)["log_mass"]).all()
 
 

@@ -43,7 +43,10 @@ def case(family, ndim=2, persons=19, items=5, **options):
             "guessing": np.linspace(0.3, 0.1, items),
             "ceiling": np.linspace(0.8, 0.95, items),
         }
-    return design_of(simulated.data, [family] * items, ndim), values
+    design = design_of(simulated.data, [family] * items, ndim)
+    if family == "count":
+        values["dispersion"] = values["dispersion"][design.fitted]
+    return design, values
 
 
 def evaluate(design, values, how):
@@ -195,16 +198,22 @@ def test_probabilities_sum_to_one_and_give_the_expectation(family):
         np.hstack([predictor.log_likelihood(i)[0] for i in range(5)]), by_oracle(design, values)
     )
     for eta in (-50.0, -1.0, 0.3, 50.0):
+        if family == "count":
+            eta = min(eta, 4.0)
         mean = predictor.expected(0, np.array([[eta]])).item()
         y = (
             design.data.levels[0]
             if design.categorical[0]
             else np.linspace(mean - 12, mean + 12, 2001)
         )
+        y = np.arange(5000.0) if family == "count" else y
         density = np.exp(predictor.log_density(0, y, np.full((1, len(y)), eta))[0])
-        total = np.sum if design.categorical[0] else lambda f, y=y: integrate.trapezoid(f, y)
+        total = np.sum if design.families[0].discrete else lambda f, y=y: integrate.trapezoid(f, y)
         assert total(density) == pytest.approx(1, abs=1e-9)
         assert total(density * y) == pytest.approx(mean, abs=1e-8)
+        if family in ("count", "log_speed"):
+            variance = predictor.moments(0, np.array([[eta]]))[1].item()
+            assert total(density * (y - mean) ** 2) == pytest.approx(variance, abs=1e-6)
 
 
 @every_family
@@ -228,11 +237,37 @@ def test_simulation_matches_the_density(family, source):
         levels = design.data.levels[1]
         expected = np.exp(predictor.log_density(1, levels, eta.repeat(len(levels), 1))[0]) * len(y)
         p = stats.chisquare(np.bincount(y.astype(int), minlength=len(levels)), expected).pvalue
+    elif family == "count":
+        size = 1 / values["dispersion"][1]
+        law = stats.nbinom(size, size / (size + np.exp(eta.item())))
+        within = np.random.default_rng(0).random(len(y)) * law.pmf(y)
+        p = stats.kstest(law.cdf(y - 1) + within, "uniform").pvalue
     else:
-        p = stats.kstest(
-            y, stats.norm(predictor.expected(1, eta).item(), values["sigma"][1]).cdf
-        ).pvalue
+        sd = values["sigma" if family == "continuous" else "residual_sd"][1]
+        p = stats.kstest(y, stats.norm(predictor.expected(1, eta).item(), sd).cdf).pvalue
     assert p > 0.001
+
+
+def test_censored_times_count_with_their_tail_also_far_out():
+    design, values = case("log_speed", items=70, floor=-0.5)
+    assert 0.2 < np.mean(design.y == -0.5) < 0.8
+    assert_all_agree(design, values, ("float64", "float32"))
+    values["theta"][:4] = [12, -12, 5, -5]
+    assert_all_agree(design, values, ("float64", "float32"))
+
+    predictor = predictor_at(design, values)
+    eta = np.full((1, 200_000), -0.3)
+    drawn = predictor.draw(0, eta, np.random.default_rng(0))
+    mean, variance = (x[0, 0] for x in predictor.moments(0, eta[:, :1]))
+    assert drawn.min() == -0.5 and abs(drawn.mean() - mean) < 4 * np.sqrt(variance / eta.size)
+    assert drawn.var() == pytest.approx(variance, rel=0.02)
+
+
+def test_large_counts_keep_their_digits_in_single_precision():
+    design, values = case("count", persons=200, easiness=7, gamma=0.1, theta=0, dispersion=0.002)
+    assert design.y.mean() > 500
+    expected = by_oracle(design, values).sum()
+    assert evaluate(design, values, "float32")[0] == pytest.approx(expected, abs=0.05)
 
 
 def test_storage_follows_the_observed_cells():

@@ -36,6 +36,9 @@ def with_covariates():
 COVARIATES = "age * length + (length | school)"
 MODELS = {
     "every family": lambda: lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES),
+    "counts": lambda: lp.lsirm2pl(
+        lp.simulate("irt2pl", n_persons=40, n_items=4, family="count", random_seed=0).data
+    ),
     "no map": lambda: lp.irt4pl(with_covariates()),
     "three axes": lambda: lp.lsirm1pl(with_covariates(), ndim=3),
     "inner": lambda: lp.lsirm1pl(with_covariates(), interaction="inner", guessing=0.2),
@@ -113,7 +116,7 @@ def test_a_person_without_answers_has_likelihood_one():
     )
 
 
-@pytest.mark.parametrize("name", ["every family", "traits and covariates"])
+@pytest.mark.parametrize("name", ["every family", "counts", "traits and covariates"])
 def test_gradient_agrees_with_differences(name):
     posterior, position, _ = somewhere(name)
     point, rng = position[: posterior.target.n_shared], np.random.default_rng(0)

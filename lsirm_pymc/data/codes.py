@@ -19,7 +19,7 @@ _MOST_ITEMS = 200
 _CLEAR = 4.0  # standard errors
 _HIGH = {6, 7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999}
 _HIGH |= {9997, 9998, 9999, 99999}
-_CUSTOMARY = _HIGH | {-code for code in _HIGH} | {-1, -2, -3, -4, -5}
+CUSTOMARY = _HIGH | {-code for code in _HIGH} | {-1, -2, -3, -4, -5}
 
 
 class _Siblings(NamedTuple):
@@ -40,7 +40,7 @@ def _reaches(siblings: _Siblings, top: float, step: float, code: float, sign: in
 def _beyond_the_scale(values: np.ndarray, siblings: _Siblings, sign: int) -> list[float]:
     """Find codes above an item's scale or, with a negative `sign`, below it."""
     distinct, counts = np.unique(sign * values, return_counts=True)
-    customary = np.array([sign * value in _CUSTOMARY for value in distinct], bool)
+    customary = np.array([sign * value in CUSTOMARY for value in distinct], bool)
     rare = counts <= max(2, 0.05 * len(values))
     for end in range(max(2, len(distinct) - _MOST_CODES), len(distinct)):
         if not (customary[end:] | rare[end:]).all():

@@ -78,6 +78,14 @@ def without_timed_out(data: Responses) -> Responses:
 
 
 def answered_cells(data: Responses) -> CellValues:
-    """Give 1 for each answer and 0 for each skip. An item that was not shown has no cell."""
-    answered = data.cells._replace(value=np.ones(len(data.value)))
-    return answered if data.skipped is None else answered.beside(data.skipped)
+    """Give 0 for each skip, and 1 for each answer or attempt that ran into the time limit.
+
+    An item that was not shown has no cell.
+    """
+    tried = data.cells
+    if (timed_out := data.timed_out) is not None:
+        tried = tried.beside(timed_out.where(~timed_out.among(tried)))
+    tried = tried._replace(value=np.ones(len(tried.value)))
+    if data.skipped is None:
+        return tried
+    return tried.where(~tried.among(data.skipped)).beside(data.skipped)

@@ -1,7 +1,7 @@
 """`responses` and `read_responses`: from a table or a file to `Responses`."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from lsirm_pymc.data.answers import show, token
 from lsirm_pymc.data.by_answer import AnswerInfo, answer_info_of, choices_of
 from lsirm_pymc.data.checks import with_notes
 from lsirm_pymc.data.codes import find_codes, refuse_codes, without_codes
+from lsirm_pymc.data.counts import as_ratings, codes_among_counts, count_columns
 from lsirm_pymc.data.family_rule import ends, read_families
 from lsirm_pymc.data.files import (
     COLUMN_TEXT,
@@ -95,9 +96,14 @@ def _blank_declared_gaps(table: Table, layout: Layout) -> None:
         table.person_info, _ = with_gaps(table.person_info, codes)
 
 
-def _with_families(values: Sequence[np.ndarray], scales: Sequence[Scale]) -> tuple[Scale, ...]:
+def _with_families(
+    values: Sequence[np.ndarray], scales: Sequence[Scale], is_count: Sequence[bool]
+) -> tuple[Scale, ...]:
     undeclared = [i for i, scale in enumerate(scales) if not scale.levels]
     read = dict(zip(undeclared, read_families([values[i] for i in undeclared]), strict=True))
+    counts = [i for i in undeclared if is_count[i]]
+    if any(read[i] != "continuous" for i in counts):
+        read |= dict.fromkeys(counts)
     return tuple(
         replace(scale, family=read.get(i, "graded" if len(scale.levels) > 2 else "binary"))
         for i, scale in enumerate(scales)
@@ -121,19 +127,38 @@ def _add_meanings(
         table.item_info["value_labels"] = descriptions
 
 
-def _scored(table: Table, scoring: Scoring, guessed: bool) -> tuple[list[np.ndarray], list[Scale]]:
-    """Score the items, and refuse codes and, if the items were `guessed`, strangers."""
+def _codes(
+    numeric: Mapping[str, Column], counts: Collection[str], scoring: Scoring
+) -> dict[float, list[str]]:
+    others = {name: column for name, column in numeric.items() if name not in counts}
+    codes = find_codes(others, {name: scoring.vouched_for(name) for name in others})
+    for name in (name for name in numeric if name in counts):
+        for code in set(codes_among_counts(numeric[name].values)) - scoring.vouched_for(name):
+            codes.setdefault(code, []).append(name)
+    return codes
+
+
+def _scored(
+    table: Table, scoring: Scoring, guessed: bool
+) -> tuple[list[np.ndarray], list[Scale], list[bool]]:
+    """Score the items, and mark the counts. Refuse codes and, among `guessed` items, strangers."""
     values, scales = score(table.columns, scoring, table.persons)
     columns = {x.name: Column(x.rows, own) for x, own in zip(table.columns, values, strict=True)}
     undeclared = [name for name, scale in zip(columns, scales, strict=True) if not scale.levels]
     numeric = {name: columns[name] for name in undeclared}
-    codes = find_codes(numeric, {name: scoring.vouched_for(name) for name in undeclared})
-    strangers = find_strangers(without_codes(columns, codes), scoring.declared) if guessed else []
+    counts = count_columns(numeric)
+    codes = _codes(numeric, counts, scoring)
+    strangers = []
+    if guessed:
+        judged = without_codes(columns, codes)
+        if len(counts) > 2 / 3 * len(columns):
+            judged |= {name: as_ratings(judged[name]) for name in counts}
+        strangers = find_strangers(judged, scoring.declared)
     # A stranger's own coding can look like missing codes, and then those are beside the point.
     if any(name not in strangers for names in codes.values() for name in names):
         refuse_codes(codes, numeric)
     refuse_strangers(strangers, columns)
-    return values, scales
+    return values, scales, [name in counts for name in columns]
 
 
 def responses(
@@ -247,7 +272,7 @@ def responses(
     notes += with_info(parts, person_info, item_info, scoring)
     check_names("covariates", layout.covariates, [*frame, *parts.person_info], "columns")
     scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info, *parts.time_columns])
-    values, scales = _scored(parts, scoring, guessed=items is None)
+    values, scales, is_count = _scored(parts, scoring, guessed=items is None)
     notes += keys.scoring_notes(parts, scoring, values, seek_key=not key_row and exclude is None)
 
     check_names("reverse", as_list(reverse), names)
@@ -270,7 +295,7 @@ def responses(
         np.concatenate([answers.rows for answers in parts.columns], dtype="int32"),
         np.repeat(np.arange(len(names), dtype="int32"), [len(column) for column in values]),
         np.concatenate(values),
-        _with_families(values, scales),
+        _with_families(values, scales, is_count),
         person_columns,
         parts.item_info,
         parts.set_aside,

@@ -17,7 +17,7 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.structure import TABLE_DIMS, Structure
 from lsirm_pymc.models.forms import ItemForm
 
-FORMAT = 6
+FORMAT = 7
 _LONG = 1_000_000
 
 # Where a fit keeps the aligned positions, if the sampled ones had to stay as they were.

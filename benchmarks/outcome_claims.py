@@ -1,0 +1,105 @@
+"""Studies of what the package says of times, skips and counts, in the form of `claims`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from claims import ALARM, BRIEF, COVERAGE, POWER, Outcomes, covered
+from common import quiet_fit
+from group_claims import is_clear
+from times_and_skips import table
+
+import lsirm_pymc as lp
+from lsirm_pymc.data.cells import CellValues
+
+
+def timed_exam(seed: int) -> Outcomes:
+    """400 x 12, with a fifth of the times at the limit and a fifth of the items skipped.
+
+    Ability correlates -0.4 with speed and 0.6 with answering, and those two not at all.
+    """
+    matrix = np.array([[1, -0.4, 0.6], [-0.4, 1, 0], [0.6, 0, 1]])
+    simulated = lp.simulate(
+        "irt_rt", n_persons=400, n_items=12, time_limit=25, omissions="model",
+        outcome_correlation=matrix, random_seed=seed,
+    )  # fmt: skip
+    truth = simulated.truth
+    idata = quiet_fit(lp.irt_rt(simulated.data, omissions="model"), seed, **BRIEF)
+    found = lp.trait_correlations(idata)
+    items = lp.item_table(idata)
+    persons = lp.person_table(idata)
+    return {
+        ("trait_correlations", ALARM): is_clear(found["probability"].iloc[2]),
+        ("trait_correlations", POWER): is_clear(found["probability"].iloc[:2]).mean(),
+        ("trait_correlations", COVERAGE): covered(found, "correlation", [-0.4, 0.6, 0]),
+        ("easiness", COVERAGE): covered(items, "easiness", truth["beta"]),
+        ("time intensity", COVERAGE): covered(items, "time_intensity", -truth["time_beta"]),
+        ("ability", COVERAGE): covered(persons, "ability", truth["theta"]),
+        ("speed", COVERAGE): covered(persons, "speed", truth["speed"]),
+        ("answering", COVERAGE): covered(persons, "answering", truth["answering"]),
+    }
+
+
+def verdicts(data: Any, seed: int, truth: dict[str, float]) -> Outcomes:
+    """Judge the verdict on the answers and that on the times."""
+    idata = quiet_fit(lp.lsirm_rt(data, gamma="spike_slab"), seed, **BRIEF)
+    found: Outcomes = {}
+    for one in lp.evidence(idata).by_outcome:
+        gamma = truth[one.outcome]
+        found[f"needed for the {one.outcome}", POWER if gamma else ALARM] = one.verdict == "needed"
+        if gamma:
+            found[f"gamma of the {one.outcome}", COVERAGE] = one.gamma[1] < gamma < one.gamma[2]
+    return found
+
+
+def timed_maps(seed: int) -> Outcomes:
+    """300 x 15 with a limit, and a map for both outcomes, for one or for none, in turns."""
+    gamma, time_gamma = [(0.0, 0.0), (1.5, 0.0), (0.0, 0.35), (1.5, 0.35)][seed % 4]
+    time_gamma *= (-1) ** (seed // 4)
+    data = lp.simulate(
+        "lsirm_rt", n_persons=300, n_items=15, gamma=gamma, time_gamma=time_gamma, time_limit=45,
+        random_seed=seed,
+    ).data  # fmt: skip
+    return verdicts(data, seed, {"answers": gamma, "times": time_gamma})
+
+
+def counts(seed: int) -> Outcomes:
+    """300 x 12 counts, with a map and without in turns."""
+    gamma = 0.6 * (seed % 2)
+    simulated = lp.simulate(
+        "lsirm2pl", n_persons=300, n_items=12, family="count", gamma=gamma, random_seed=seed
+    )
+    idata = quiet_fit(lp.lsirm2pl(simulated.data, gamma="spike_slab"), seed, **BRIEF)
+    dispersion = covered(lp.item_table(idata), "dispersion", simulated.truth["dispersion"])
+    return {
+        ("needed, for counts", POWER if gamma else ALARM): lp.evidence(idata).verdict == "needed",
+        ("dispersion", COVERAGE): dispersion,
+    }
+
+
+def chess_shuffled(seed: int) -> Outcomes:
+    """The players' rows of times dealt anew, and then also each item's times, on 15 items."""
+    rng = np.random.default_rng(seed)
+    whole = table("chess")
+    items = rng.choice(whole.items, 15, replace=False)
+    answers = whole.to_frame()[items]
+    times = whole.time_frame()[items].to_numpy()
+    data = lp.responses(answers, time=rng.permutation(times), time_limit=30)
+    found = lp.trait_correlations(quiet_fit(lp.irt_rt(data), seed, **BRIEF))
+    data = lp.responses(answers, time=rng.permuted(times, axis=0), time_limit=30)
+    idata = quiet_fit(lp.lsirm_rt(data, gamma="spike_slab"), seed, **BRIEF)
+    return {
+        ("chess: a correlation", ALARM): is_clear(found["probability"].item()),
+        ("chess: needed for the times", ALARM): lp.evidence(idata).times.verdict == "needed",
+    }
+
+
+def pirls_shuffled(seed: int) -> Outcomes:
+    """500 pupils who skipped nothing get the skips of 500 others."""
+    rng = np.random.default_rng(seed)
+    whole = table("PIRLS")
+    data = whole.of_persons(np.flatnonzero(whole.n_answers == len(whole.items))).sample(500, rng)
+    person, item, value = whole.sample(500, rng).skipped
+    data = replace(data, skipped=CellValues.in_order(rng.permutation(500)[person], item, value))
+    found = lp.trait_correlations(quiet_fit(lp.irt1pl(data, omissions="model"), seed, **BRIEF))
+    return {("PIRLS: a correlation", ALARM): is_clear(found["probability"].item())}
