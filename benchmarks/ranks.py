@@ -2,8 +2,10 @@
 
 Truth and data come from the model's own prior predictive distribution, through the plain PyMC
 graph; the posterior comes from `fit`. The priors are narrowed to keep the tables realistic.
+Name families, or run all. About a third of the log speeds are censored.
 """
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -26,6 +28,8 @@ def prior_of(family: str) -> tuple[pm.Model, Any]:
         "lsirm1pl", n_persons=30, n_items=6, family=family, categories=3, random_seed=0
     ).data
     model = lp.lsirm1pl(data, priors=PRIORS)
+    if family == "log_speed":
+        model = pm.do(model, {"floor": np.full(6, -0.7)})
     names = ["gamma", "beta", "w", "y"]
     drawn = pm.draw(
         [model[name] for name in names],
@@ -58,7 +62,8 @@ def rank(case: tuple[str, int]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    ranks = in_parallel(rank, [(family, k) for family in FAMILIES for k in range(REPLICATES)])
+    families = sys.argv[1:] or FAMILIES
+    ranks = in_parallel(rank, [(family, k) for family in families for k in range(REPLICATES)])
     for family, table in ranks.groupby("family", sort=False):
         for name in table.columns[1:]:
             counts = np.bincount(table[name] * BINS // (DRAWS + 1), minlength=BINS)

@@ -154,6 +154,15 @@ def test_format_5_keeps_its_options_covariates_testlets_and_link():
     assert {"link", "cohort_mean", "answer_effects"} <= set(fit.rebuilder()().named_vars)
 
 
+def test_format_7_keeps_its_times_skips_and_counts():
+    idata = opened("format7")
+    fit = ItemFit(idata)
+    assert fit.data.time_limits == (30,) * 5 and fit.data.n_skipped and fit.form.forced_wrong
+    assert len(lp.trait_correlations(idata)) == 3 and lp.evidence(idata).times.outcome == "times"
+    assert {"dispersion", "median_time", "skipped"} <= set(lp.item_table(idata))
+    assert {"time_w", "speed_group_mean", "answered"} <= set(fit.rebuilder()().named_vars)
+
+
 def test_format_6_keeps_its_groups_and_waves():
     idata = opened("format6")
     fit = ItemFit(idata)
