@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.core.aliases import Cell, InfoTable
+from lsirm_pymc.core.aliases import Array, Cell, InfoTable
 from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.cells import CellValues
 from lsirm_pymc.data.responses import Responses
@@ -140,7 +140,7 @@ def limits_of(limit: TimeLimit, times: CellValues | None, items: pd.Index) -> tu
     for value in given.values():
         if not (value is None or (isinstance(value, float) and value > 0)):
             raise DataError(f"time_limit={value!r} must be above 0, or a dict of such by item.")
-    limits = np.array([given.get(item) or np.inf for item in items], float)
+    limits: Array = np.array([given.get(item) or np.inf for item in items], "float64")
     if (times.value > _LATE * limits[times.item]).mean() > 0.5:
         raise DataError(
             f"Most times are above time_limit={limits.min():g}; their median is "
@@ -157,8 +157,8 @@ def time_notes(data: Responses) -> list[str]:
     limit = np.array(data.time_limits)[data.times.item]
     below = data.times.value[data.times.value < limit]
     longest = below.max(initial=0)
-    piled = np.count_nonzero(below == longest)
-    just_below = np.count_nonzero(below == below[below < longest].max(initial=0))
+    piled = int(np.sum(below == longest))
+    just_below = int(np.sum(below == below[below < longest].max(initial=0)))
     if piled >= max(_FEWEST_PILED, _PILED * len(below), 2 * just_below):
         notes.append(
             f"{piled:,} times are exactly {longest:g}, the longest. If items closed then, pass "

@@ -105,5 +105,5 @@ class Count(Family):
         return mean + mean**2 / auxiliary.pick(0)
 
     def draw(self, rng: np.random.Generator, eta: Array, auxiliary: Auxiliary) -> Array:
-        rate = rng.gamma(auxiliary.pick(0), np.exp(eta - auxiliary.pick(1)))
+        rate = rng.gamma(np.asarray(auxiliary.pick(0)), np.exp(eta - auxiliary.pick(1)))
         return rng.poisson(np.minimum(rate, _LARGEST_RATE)).astype(float)

@@ -27,18 +27,17 @@ NO_FLOOR = -1000.0
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _KNEE = 5.0
+_DEGREE = 19
 _LOG_SD = (-0.7, 1.0)
 _SD_OF_LOG_SD = 0.5
 
 
 def _tail_series() -> Array:
     """Fit (1 + x) Phi(-x) exp(x^2 / 2) by a polynomial in t = (x - knee) / (x + knee)."""
-
-    def curve(t: Array) -> Array:
-        x = _KNEE * (1 + t) / (1 - t)
-        return (1 + x) * erfcx(x / math.sqrt(2)) / 2
-
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(curve, 19))
+    t = np.polynomial.chebyshev.chebpts1(_DEGREE + 1)
+    x = _KNEE * (1 + t) / (1 - t)
+    series = np.polynomial.chebyshev.chebfit(t, (1 + x) * erfcx(x / math.sqrt(2)) / 2, _DEGREE)
+    return np.polynomial.chebyshev.cheb2poly(series)
 
 
 _TAIL_SERIES = _tail_series()[::-1].copy()
@@ -138,7 +137,8 @@ class LogSpeed(Family):
         return np.maximum(second - first**2, 1e-12) / auxiliary.pick(0) ** 2
 
     def draw(self, rng: np.random.Generator, eta: Array, auxiliary: Auxiliary) -> Array:
-        return np.maximum(eta + rng.normal(size=eta.shape) / auxiliary.pick(0), auxiliary.pick(2))
+        uncensored = eta + rng.normal(size=eta.shape) / auxiliary.pick(0)
+        return np.maximum(uncensored, np.asarray(auxiliary.pick(2)))
 
 
 def add_residual_sd(name: str) -> TensorVariable:

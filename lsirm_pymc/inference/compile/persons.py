@@ -144,7 +144,9 @@ def _gives_persons(target: Target, design: Design, persons: NormalPersons, point
     x = x[:, : persons.n_waves * (structure.n_traits + structure.ndim)]
     placing = Placing.of(structure, target.at(point, persons.trait_prior), n_rows)
     expected = placing.values(placing.in_rows(x[..., None], respondent, wave))[..., 0]
-    inputs = {name: target.inputs[name] for name in ("theta", "z") if name in target.inputs}
+    inputs: Variables = {
+        name: target.inputs[name] for name in ("theta", "z") if name in target.inputs
+    }
     found = target.at(point, inputs)
     return np.allclose(np.column_stack([found[name] for name in inputs]), expected)
 
@@ -174,7 +176,7 @@ def normal_persons(
     """Give the persons' prior, or None if they cannot be integrated out."""
     model = target.model
     structure = design.structure
-    standard = {x: target.inputs[x] for x in ("z", "repeat_raw") if x in target.inputs}
+    standard = {name: x for name, x in target.inputs.items() if name in ("z", "repeat_raw")}
     if "z" in standard and structure.has_population:
         standard["z"] = model["z_raw"]
     of_outcomes = tuple(x for x in ("outcome_raw", "time_z") if outcomes and x in model.named_vars)
