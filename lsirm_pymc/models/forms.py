@@ -92,6 +92,11 @@ class ItemForm:
         return self.times or self.omissions == "model"
 
     @property
+    def is_of_times(self) -> bool:
+        """Whether the answers are themselves times, as in a part of a joint fit."""
+        return set(self.families) == {"log_speed"}
+
+    @property
     def times_on_a_map(self) -> bool:
         """Whether the times depend on a distance."""
         return self.times and self.ndim > 0

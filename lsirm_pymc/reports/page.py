@@ -74,9 +74,8 @@ def clusters_if_any(idata: xr.DataTree) -> Clusters | str:
         return "Without a map there are no clusters."
     if len(fit.placed_items) < FEWEST_POINTS:
         return f"There are too few items to cluster; that takes {FEWEST_POINTS}."
-    verdicts = evidence(idata).by_outcome if "evidence" in idata.children else []
-    of_this_map = verdicts[:1] if fit.form.separate_maps else verdicts
-    if verdicts and all(one.verdict == "not needed" for one in of_this_map):
+    verdicts = evidence(idata).on_map(fit.form) if "evidence" in idata.children else []
+    if verdicts and all(one.verdict == "not needed" for one in verdicts):
         return "The map is not needed, so its items are not clustered."
     return cluster_items(idata)
 

@@ -60,6 +60,9 @@ class ItemFit(ItemPosterior, Fit):
         return [self.data]
 
     def describe_data(self) -> list[str]:
+        if self.form.forced_wrong:
+            forced = "The answers at the limit count as missing, as it forced them to be wrong."
+            return [*super().describe_data(), forced]
         if self.everyone is None:
             return super().describe_data()
         fitted = (
@@ -90,7 +93,7 @@ class ItemFit(ItemPosterior, Fit):
             captions.append(
                 f"The times share this map; their gamma is {self['time_gamma'].mean():.2f}."
             )
-        if self.form.families[0] == "log_speed":
+        if self.form.is_of_times:
             pace = "quicker" if self["gamma"].mean() > 0 else "slower"
             captions.append(f"Persons are {pace} on the items that are near them.")
         if reversed_items(data):

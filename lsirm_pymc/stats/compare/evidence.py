@@ -10,6 +10,7 @@ from lsirm_pymc.errors import listing
 from lsirm_pymc.inference.evidence.curve import Curve, Level
 from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.models.forms import ItemForm
 from lsirm_pymc.models.irt.options import can_be_guessed
 from lsirm_pymc.results.intervals import CI_PROB, interval
 from lsirm_pymc.results.items.fit import ItemFit
@@ -124,6 +125,10 @@ class Evidence:
         """This, and then that of any times."""
         return [self] if self.times is None else [self, self.times]
 
+    def on_map(self, form: ItemForm | None) -> list["Evidence"]:
+        """List the verdicts that bear on the main map of a model with this form."""
+        return [self] if form and form.separate_maps else self.by_outcome
+
     @property
     def figures(self) -> list[str]:
         """The figures behind the verdict, each with what it is."""
@@ -156,13 +161,9 @@ def _spelled(log_factor: float) -> str:
     return np.format_float_positional(10**power, 2, fractional=False, trim="-")
 
 
-def _is_of_times(fit: ItemFit) -> bool:
-    return set(fit.form.families) == {"log_speed"}
-
-
 def _meaning(fit: ItemFit, verdict: str) -> str:
     """Say in plain words what a needed map shows, and how guessing was ruled out."""
-    if _is_of_times(fit):
+    if fit.form.is_of_times:
         pace = "longer" if fit["gamma"].mean() > 0 else "less time"
         meaning = f"One speed is not enough: persons take {pace} on the items far from them."
         return meaning if verdict == "needed" else ""
@@ -265,6 +266,6 @@ def evidence(idata: xr.DataTree) -> Evidence:
         fit.data.suspect_reversed,
         tuple(_cautions(fit, verdict)),
         _meaning(fit, verdict),
-        "times" if _is_of_times(fit) else "answers" if fit.form.times else "",
+        "times" if fit.form.is_of_times else "answers" if fit.form.times else "",
         evidence(outcome_part(idata, "times")) if "time_evidence" in idata.children else None,
     )

@@ -80,6 +80,11 @@ def _regions(draws: Array, ci_prob: float) -> dict[str, Array]:
     return {"width": size[:, 1], "height": size[:, 0], "angle": angle}
 
 
+def _name_of(fit: Fit) -> str:
+    form = fit.description.items
+    return "Response times" if form and form.is_of_times else fit.description.name
+
+
 def _captions(fit: Fit, points: Points, rotation: str | None) -> list[str]:
     captions = ["Simulated data."] if fit.simulated else []
     captions += fit.marks
@@ -87,9 +92,10 @@ def _captions(fit: Fit, points: Points, rotation: str | None) -> list[str]:
         captions.append("A pseudo-likelihood.")
     if "evidence" in fit.idata.children:
         found = evidence(fit.idata)
-        if found.verdict != "needed":
-            captions.append(found.headline)
-        captions.append("Drawn from the slab side of the posterior.")
+        verdicts = found.on_map(fit.description.items)
+        captions += [one.headline for one in verdicts if one.verdict != "needed"]
+        if not found.outcome:
+            captions.append("Drawn from the slab side of the posterior.")
     captions += fit.about_modes + points.captions
     if rotation == "oblimin":
         captions.append("Oblimin rotation is oblique: it distorts distances.")
@@ -200,7 +206,7 @@ def _map_of(
             f"between {points.lead}s."
         )
     title = [
-        name or fit.description.name,
+        name or _name_of(fit),
         points.subtitle,
         fit.mode_name if fit.n_modes > 1 else "",
     ]
