@@ -44,6 +44,7 @@ STUDIES = {
     "fims_shuffled": 8,
     "timed_exam": 20,
     "timed_maps": 16,
+    "outlying_times": 12,
     "counts": 10,
     "chess_shuffled": 8,
     "pirls_shuffled": 20,

@@ -63,6 +63,20 @@ def timed_maps(seed: int) -> Outcomes:
     return verdicts(data, seed, {"answers": gamma, "times": time_gamma})
 
 
+def outlying_times(seed: int) -> Outcomes:
+    """400 x 15 in which 3% of the times are a tenth, with a map of the times or none, in turns."""
+    time_gamma = 0.35 * (seed % 2)
+    data = lp.simulate(
+        "lsirm_rt", n_persons=400, n_items=15, gamma=0, time_gamma=time_gamma, random_seed=seed
+    ).data
+    times = data.time_frame()
+    times = times.mask(np.random.default_rng([seed, 1]).random(times.shape) < 0.03, times / 10)
+    found = verdicts(
+        lp.responses(data.to_frame(), time=times), seed, {"answers": 0, "times": time_gamma}
+    )
+    return {(f"{claim}, with outliers", kind): x for (claim, kind), x in found.items()}
+
+
 def counts(seed: int) -> Outcomes:
     """300 x 12 counts, with a map and without in turns."""
     gamma = 0.6 * (seed % 2)
@@ -74,6 +88,8 @@ def counts(seed: int) -> Outcomes:
     return {
         ("needed, for counts", POWER if gamma else ALARM): lp.evidence(idata).verdict == "needed",
         ("dispersion", COVERAGE): dispersion,
+        ("person_fit, for counts", ALARM): lp.person_fit(idata)["flagged"].mean(),
+        ("item_fit, for any count", ALARM): lp.item_fit(idata)["flagged"].any(),
     }
 
 

@@ -142,7 +142,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         choices=("ignore", "wrong", "model"),
         help="with --omitted: skips as gaps (default), as wrong, or with a trait of their own",
     )
-    add("--maps", choices=("shared", "separate"), help="with --time: one map (default) or two")
+    add("--maps", choices=("auto", "shared", "separate"), help="with --time: one map or two")
     add("--trait-shape", choices=("normal", "estimated"), help="estimated allows a skewed trait")
     add(
         "--method",

@@ -157,7 +157,7 @@ def test_format_5_keeps_its_options_covariates_testlets_and_link():
 def test_format_7_keeps_its_times_skips_and_counts():
     idata = opened("format7")
     fit = ItemFit(idata)
-    assert fit.data.time_limits == (30,) * 5 and fit.data.n_skipped and fit.form.forced_wrong
+    assert fit.data.time_limits == (30,) * 5 and fit.data.n_skipped and fit.has_time_outs
     assert len(lp.trait_correlations(idata)) == 3 and lp.evidence(idata).times.outcome == "times"
     assert {"dispersion", "median_time", "skipped"} <= set(lp.item_table(idata))
     assert {"time_w", "speed_group_mean", "answered"} <= set(fit.rebuilder()().named_vars)

@@ -1,6 +1,5 @@
 """The models of response times and skipped items."""
 
-from dataclasses import replace
 from itertools import product
 
 import arviz as az
@@ -137,12 +136,31 @@ def test_the_unit_of_time_changes_no_density():
     np.testing.assert_allclose(gradients, [gradients[0]] * 3, atol=1e-8)
 
 
-def test_answers_at_the_limit_are_left_out_only_if_it_forced_them():
-    simulated = lp.simulate("irt_rt", n_persons=100, n_items=5, time_limit=20, random_seed=1).data
-    late = len(simulated.timed_out.value)
-    assert len(ItemTarget(lp.irt_rt(simulated)).y) == 500 - late < 450
-    free = lp.simulate("irt_rt", n_persons=100, n_items=5, random_seed=1).data
-    assert len(ItemTarget(lp.irt_rt(replace(free, time_limits=(20.0,) * 5))).y) == 500
+def test_answers_at_the_limit_and_times_of_skips_are_left_out():
+    data = lp.simulate("irt_rt", n_persons=100, n_items=5, time_limit=20, random_seed=1).data
+    answers, times = data.to_frame(), data.time_frame()
+    late = times >= 19.9
+    skips = ~late & (np.random.default_rng(0).random(late.shape) < 0.1)
+    # Time-outs may carry the code of a skip, and a time that is a little off.
+    coded = answers.mask(skips | late, 9)
+    logged = times.mask(skips, 3).mask(late, 19.98)
+    found = read(coded, time=logged, time_limit=20, omitted=9)
+    clean = read(answers.mask(skips, 9), time=times.mask(skips), time_limit=20, omitted=9)
+    targets = [ItemTarget(lp.irt_rt(x, omissions="model")) for x in (found, clean)]
+    assert len(targets[0].y) == (~late & ~skips).sum().sum() < 400
+    for a, b in zip(*(target.outcomes for target in targets), strict=True):
+        np.testing.assert_array_equal(a.design.y, b.design.y)
+
+
+def test_a_skip_gets_the_lowest_score_also_where_nobody_has_it():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(60, 5))).add_prefix("q")
+    table = table.assign(q0=rng.choice([1, 9], 60), q1=rng.choice([1, 2, 9], 60))
+    skipping = read(table, omitted=9, items="q*")
+    found = ItemTarget(lp.irt1pl(skipping, omissions="wrong")).design
+    expected = ItemTarget(lp.irt1pl(read(table.replace(9, 0), items="q*"))).design
+    np.testing.assert_array_equal(found.y, expected.y)
+    assert found.families == expected.families
 
 
 def test_skips_scored_wrong_are_the_table_with_zeros():
@@ -200,6 +218,8 @@ def test_new_persons_are_scored_with_their_times_and_skips(timed, tmp_path):
     table = data.to_frame().fillna(9)
     from_table = lp.score(timed, table, time=data.time_frame(), omitted=9, cores=1)
     np.testing.assert_allclose(from_table["speed"], scored["speed"])
+    with pytest.raises(lp.DataError, match="same unit"):
+        lp.score(timed, table, time=1000 * data.time_frame(), omitted=9)
     with pytest.warns(lp.DataWarning, match="no times"):
         untimed = lp.score(timed, table, omitted=9, cores=1)
     assert untimed["speed_se"].mean() > 1.7 * scored["speed_se"].mean()
@@ -219,6 +239,29 @@ def test_criteria_and_checks_take_in_every_outcome(timed):
     np.testing.assert_allclose(
         lp.person_table(parts[1])["ability"], lp.person_table(timed)["speed"]
     )
+
+
+def test_groups_differ_in_speed_where_they_do():
+    truth = {"population_mean": 0, "population_sd": 1, "speed_group_mean": [-0.4, 0.4]}
+    data = exam(400, groups=2, **truth).data
+    idata = quick(lp.irt_rt(data, groups="group", omissions="model"))
+    found = lp.group_differences(idata, ci_prob=0.995)
+    assert found["speed_difference_lower"].item() > 0.3
+    assert covered(found, "speed_difference", 0.8) and covered(found, "answering_difference", 0)
+    assert covered(lp.group_table(idata, ci_prob=0.995), "speed", [-0.4, 0.4]) == 1
+
+
+def test_person_fit_on_counts_flags_only_the_odd():
+    options = {
+        "family": "count",
+        "dispersion": np.resize([0.1, 0.1, 0.8], 12),
+        "easiness": 1,
+        "random_seed": 1,
+    }
+    table = lp.simulate("irt2pl", n_persons=500, n_items=12, **options).data.to_frame()
+    table.iloc[:5] = np.random.default_rng(0).choice([0, 40], (5, 12))
+    flagged = lp.person_fit(quick(lp.irt2pl(read(table, items="item*"), family="count")))["flagged"]
+    assert flagged.iloc[:5].mean() > 0.7 and flagged.iloc[5:].mean() < 0.025
 
 
 def test_held_out_times_are_not_fitted():
@@ -263,20 +306,32 @@ def test_each_outcome_has_its_own_verdict(gamma, time_gamma):
 
 
 @pytest.mark.long
-def test_the_command_reports_times_and_skips_with_separate_maps(tmp_path, capsys):
-    options = {"maps": "separate", "time_limit": 45, "omissions": "model", "time_gamma": 0.5}
-    simulated = lp.simulate("lsirm_rt", n_persons=200, n_items=10, random_seed=1, **options)
+def test_outlying_times_are_no_map():
+    data = lp.simulate("irt_rt", n_persons=400, n_items=15, random_seed=1).data
+    times = data.time_frame()
+    times = times.mask(np.random.default_rng(0).random(times.shape) < 0.04, times / 15)
+    data = read(data.to_frame(), time=times)
+    assert "far from their item's others" in data.notes[0]
+    assert lp.evidence(quick(lp.lsirm_rt(data, gamma="spike_slab"))).times.verdict != "needed"
+
+
+@pytest.mark.long
+def test_the_command_finds_that_times_have_a_map_of_their_own(tmp_path, capsys):
+    options = {"maps": "separate", "time_limit": 45, "omissions": "model", "time_gamma": 0.6}
+    simulated = lp.simulate(
+        "lsirm_rt", n_persons=250, n_items=14, gamma=0, random_seed=1, **options
+    )
     data = simulated.data
     cells = {"resp": data.to_frame().fillna(9).stack(), "rt": data.time_frame().stack()}
     pd.DataFrame(cells).rename_axis(["id", "item"]).to_csv(tmp_path / "long.csv")
-    words = "--time rt --time-limit 45 --omitted 9 --omissions model --maps separate --ndim 2"
+    words = "--time rt --time-limit 45 --omitted 9 --omissions model --ndim 2"
     words += " --draws 100 --tune 100 --chains 2 --cores 1 --seed 1 --quiet --max-time 600"
     assert (
         main(["fit", str(tmp_path / "long.csv"), "--out", str(tmp_path / "out"), *words.split()])
         == 0
     )
     told = capsys.readouterr().out
-    assert "needed for the times" in told and "for the answers" in told and "irt_rt" in told
+    assert "needed for the times" in told and "for the answers" in told and "has its own" in told
     persons = pd.read_csv(tmp_path / "out" / "persons.csv")
     assert persons["speed"].corr(pd.Series(simulated.truth["speed"])) > 0.5
     page = (tmp_path / "out" / "report.html").read_text()

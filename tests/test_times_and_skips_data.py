@@ -90,6 +90,33 @@ def test_limits_are_checked_and_an_undeclared_one_is_noted():
     refused(long(), "'seconds'", time="seconds")
 
 
+@pytest.mark.parametrize("mark", [",", "."])
+def test_marks_of_thousands_are_refused(mark, tmp_path):
+    ms = (TIMES * 80).round().map(lambda x: f"{x:,.0f}".replace(",", mark))
+    ms.to_csv(tmp_path / "times.csv", sep=";")
+    for time in (ms, tmp_path / "times.csv"):
+        refused(ANSWERS, "thousands", time=time)
+    for digits in (0, 1, 3):
+        read(ANSWERS, time=(TIMES * 7.77).round(digits))
+
+
+def test_a_code_among_the_times_is_refused_until_it_is_named():
+    times = TIMES.copy()
+    times.iloc[:4, 2] = 9999
+    refused(ANSWERS, "missing={'time': [9999]}", time=times)
+    assert len(read(ANSWERS, time=times, missing={"time": [9999]}).times.value) == 476
+
+
+def test_wrong_answers_without_a_time_are_time_outs_and_other_gaps_are_not():
+    blanked = read(ANSWERS, time=TIMES.mask(TIMES == 30), time_limit=30)
+    np.testing.assert_allclose(blanked.time_frame(), TIMES)
+    assert "reached the time limit" in blanked.notes[0]
+    assert "time_limit=" in read(ANSWERS, time=TIMES.mask(TIMES == 30)).notes[0]
+    for seed in range(10):
+        lost = TIMES.mask(np.random.default_rng(seed).random(TIMES.shape) < 0.1)
+        assert not read(ANSWERS, time=lost, time_limit=30).notes
+
+
 def with_gaps(skip, unseen):
     rng = np.random.default_rng(0)
     kind = rng.choice(3, ANSWERS.shape, p=[0.75, 0.15, 0.1])
@@ -103,6 +130,7 @@ def with_gaps(skip, unseen):
         (9, None, {"omitted": 9}),
         (9, 8, {"omitted": [9], "missing": [8, 9]}),
         (None, 8, {"omitted": "", "missing": 8}),
+        (None, "NA", {"omitted": ""}),
         (".", None, {"omitted": "."}),
         ("Skip", None, {"omitted": dict.fromkeys(ANSWERS, "skip")}),
     ],

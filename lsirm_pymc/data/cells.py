@@ -42,7 +42,7 @@ class CellValues(NamedTuple):
     def by_item(cls, columns: Mapping[int, pd.Series]) -> Self:
         """Gather the numbers of the items at some positions, each by its persons' positions."""
         person = np.concatenate([np.zeros(0, int), *(x.index for x in columns.values())])
-        item = np.repeat(list(columns), [len(x) for x in columns.values()])
+        item = np.repeat(np.array(list(columns), int), [len(x) for x in columns.values()])
         return cls.in_order(person, item, np.concatenate([np.zeros(0), *columns.values()]))
 
     def column(self, item: int) -> pd.Series:

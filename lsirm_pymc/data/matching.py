@@ -34,7 +34,12 @@ from lsirm_pymc.data.shapes import (
     with_waves_found,
 )
 from lsirm_pymc.data.tables import missing_words, with_info
-from lsirm_pymc.data.times import times_of, with_time_columns
+from lsirm_pymc.data.times import (
+    refuse_other_unit,
+    times_of,
+    with_blank_time_outs,
+    with_time_columns,
+)
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 
 type Options = ReadingOptions
@@ -343,14 +348,20 @@ def matched(
     info, wave_columns = parts.with_occasions()
     new = Responses(parts.persons, known.items, person, item, value, scales, info, known.item_info)
     given = cast(AnswerInfo, reading.get("answer_info"))
-    return replace(
+    times = None
+    if known.times is not None:
+        times = times_of(parts, reading.get("time"), scoring, known.items)
+        if times is not None:
+            refuse_other_unit(times, known.times)
+    new = replace(
         new,
         answer_info=answer_info_of(parts, columns, given),
         wave_columns=wave_columns,
-        times=times_of(parts, reading.get("time"), scoring, known.items) if known.times else None,
+        times=times,
         time_limits=known.time_limits,
         skipped=None if known.skipped is None else skips_of(columns, known.items),
     )
+    return with_blank_time_outs(new)
 
 
 def matched_part(part: FilePart, sample: Responses, categorical: Array) -> Responses:

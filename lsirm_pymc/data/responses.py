@@ -16,6 +16,7 @@ from lsirm_pymc.data.limits import LIMITS
 from lsirm_pymc.data.parts import FilePart
 from lsirm_pymc.errors import listing
 
+AT_LIMIT = 0.995  # of a time limit, from which a time has reached it; clocks are not exact
 SCORED = "lsirm_scored"  # the key of `DataFrame.attrs` under which a table keeps `recoded`
 
 
@@ -124,7 +125,8 @@ class Responses:
         """The times that reached their item's limit."""
         if self.times is None:
             return None
-        return self.times.where(self.times.value >= np.array(self.time_limits)[self.times.item])
+        limits = np.array(self.time_limits)[self.times.item]
+        return self.times.where(self.times.value >= AT_LIMIT * limits)
 
     @property
     def n_skipped(self) -> int:
@@ -347,7 +349,7 @@ class Responses:
             lines.append(f"Waves, earliest first: {listing(in_order, 20)}")
         if self.times is not None and (timed_out := self.timed_out) is not None:
             median = np.median(self.times.value)
-            lines.append(f"Times: {len(self.times.value):,}, with a median of {median:.4g}")
+            lines.append(f"Times: {len(self.times.value):,}, with a median of {median:,.6g}")
             if np.isfinite(self.time_limits).any():
                 lines[-1] += f"; {len(timed_out.value):,} are at the limit"
         if self.skipped is not None:

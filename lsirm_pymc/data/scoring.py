@@ -143,10 +143,8 @@ class Scoring:
         answers = Answers.of(name, column, rows, labels)
         blanks = [code for code in self.omitted_codes(name) if token(code) is None]
         words = ["" if pd.isna(code) else str(code).strip().casefold() for code in blanks]
-        if "" in words:
-            answers = replace(answers, skipped=np.setdiff1d(rows, answers.rows))
-        elif words:
-            spelled = column.astype("string").str.strip().str.casefold()
+        if words:
+            spelled = column.astype("string").fillna("").str.strip().str.casefold()
             answers = replace(answers, skipped=rows[spelled.isin(words).to_numpy()])
         return self.cleaned(answers)
 

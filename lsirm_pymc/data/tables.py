@@ -39,6 +39,7 @@ from lsirm_pymc.data.times import (
     limits_of,
     time_notes,
     times_of,
+    with_blank_time_outs,
     with_time_columns,
 )
 from lsirm_pymc.data.waves import unmatched_notes
@@ -271,7 +272,9 @@ def responses(
     _blank_declared_gaps(parts, layout)
     notes += with_info(parts, person_info, item_info, scoring)
     check_names("covariates", layout.covariates, [*frame, *parts.person_info], "columns")
-    scoring = scoring.for_items(names, [*parts.person_info, *parts.item_info, *parts.time_columns])
+    scoring = scoring.for_items(
+        names, [*parts.person_info, *parts.item_info, *parts.time_columns, "time"]
+    )
     values, scales, is_count = _scored(parts, scoring, guessed=items is None)
     notes += keys.scoring_notes(parts, scoring, values, seek_key=not key_row and exclude is None)
 
@@ -308,7 +311,8 @@ def responses(
         time_limits=limits_of(time_limit, times, parts.item_info.index),
         skipped=None if omitted is None else skips_of(parts.columns, parts.item_info.index),
     )
-    notes += time_notes(data)
+    data = with_blank_time_outs(replace(data, notes=tuple(notes)))
+    notes = [*data.notes, *time_notes(data)]
     if omitted is not None and not data.n_skipped:
         notes.append(f"No item has the value {omitted!r} of omitted=.")
     data = with_notes(replace(data, notes=tuple(notes)), keyed)

@@ -56,8 +56,6 @@ class ItemForm:
         Those of `ASPECTS` in which items may differ between the groups.
     times, separate_maps : bool
         Whether response times are modelled, and whether any map of theirs is their own.
-    forced_wrong : bool
-        Whether a time limit forces the answer, so that those at the limit are left out.
     omissions : {"ignore", "wrong", "model"}
     """
 
@@ -83,7 +81,6 @@ class ItemForm:
     differ: tuple[str, ...] = ()
     times: bool = False
     separate_maps: bool = False
-    forced_wrong: bool = False
     omissions: str = "ignore"
 
     @property
@@ -95,6 +92,13 @@ class ItemForm:
     def is_of_times(self) -> bool:
         """Whether the answers are themselves times, as in a part of a joint fit."""
         return set(self.families) == {"log_speed"}
+
+    @property
+    def unit(self) -> str:
+        """What eta is measured in."""
+        if self.is_of_times:
+            return "log time"
+        return "log counts" if set(self.families) == {"count"} else "logits"
 
     @property
     def times_on_a_map(self) -> bool:

@@ -1,12 +1,10 @@
 """The outcomes that a form asks for, read against some data."""
 
-from typing import cast
-
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.cells import CellValues
-from lsirm_pymc.data.gaps import answered_cells, with_skips, without_timed_out
+from lsirm_pymc.data.gaps import answered_cells, solving_times, with_skips, without_timed_out
 from lsirm_pymc.data.responses import Responses, Scale
 from lsirm_pymc.families import family_named
 from lsirm_pymc.families.log_speed import NO_FLOOR
@@ -27,7 +25,7 @@ _OF_TIMES = {
 def as_fitted(data: Responses, form: ItemForm) -> Responses:
     """Treat the skips, and the answers at a time limit, as the form asks."""
     data = with_skips(data, scored_wrong=form.omissions == "wrong")
-    return without_timed_out(data) if form.forced_wrong else data
+    return without_timed_out(data) if form.times else data
 
 
 def log_speed_floors(data: Responses) -> Array:
@@ -54,9 +52,10 @@ def _has_cells(cells: CellValues, data: Responses) -> Array:
 
 
 def _times(data: Responses, form: ItemForm, known: Responses) -> Outcome:
-    fitted = cast(CellValues, known.times)
-    times = data.times or fitted.where(np.zeros(len(fitted.item), bool))
-    log_speed = np.maximum(-np.log(times.value), log_speed_floors(known)[times.item])
+    fitted = solving_times(known)
+    times = solving_times(data)
+    timed_out = times.among(data.timed_out or times)
+    log_speed = np.where(timed_out, log_speed_floors(known)[times.item], -np.log(times.value))
     ends = -np.log([fitted.value.max(), fitted.value.min()])
     scale = Scale("log_speed", tuple(ends.tolist()))
     cells = times._replace(value=log_speed)

@@ -113,16 +113,11 @@ class Methods:
 
     def _explains_gaps(self) -> bool:
         form = self._fit.description.items
-        return form is not None and (form.forced_wrong or form.omissions != "ignore")
+        return form is not None and (form.times or form.omissions != "ignore")
 
     def _times_and_skips(self, fit: ItemFit) -> Iterator[str]:
-        timed_out = fit.data.timed_out
-        if fit.form.times and timed_out is not None and len(timed_out.value):
-            forced = ", and the answers that the limit forced were left out"
-            yield (
-                f"The {len(timed_out.value):,} times at the limit were taken as censored"
-                f"{forced if fit.form.forced_wrong else ''}."
-            )
+        if fit.has_time_outs:
+            yield "Times at the limit were taken as censored, and their answers were left out."
         skips = f"The {fit.data.n_skipped:,} skipped items"
         if fit.form.omissions == "model":
             yield (

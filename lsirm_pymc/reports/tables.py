@@ -118,9 +118,9 @@ def item_section(review: Review, clusters: Clusters | str) -> Section:
         shown["cluster"] = clusters.labels.astype(str)
     notes = _compact(table.filter(["trait", "text", "note"]))
     about = (
-        "Posterior means with 90% intervals. Easiness and difficulty are in logits, net of the "
-        "item's mean distance from the persons; alpha is the slope on the trait. Infit and outfit "
-        "are near 1 for an item that fits."
+        f"Posterior means with 90% intervals. Easiness and difficulty are in {fit.form.unit}, net "
+        "of the item's mean distance from the persons; alpha is the slope on the trait. Infit and "
+        "outfit are near 1 for an item that fits."
     )
     return Section("Items", about, shown.join(notes).set_axis(labelled(table).index))
 

@@ -15,7 +15,7 @@ import xarray as xr
 
 from lsirm_pymc.core.aliases import Array, FilePath
 from lsirm_pymc.core.priors import Priors
-from lsirm_pymc.data.gaps import limit_forces_wrong, without_timed_out
+from lsirm_pymc.data.gaps import without_timed_out
 from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import ConvergenceWarning, FitWarning
@@ -38,7 +38,7 @@ from lsirm_pymc.results.items.likelihood import predicts_persons
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.stats.checks.pairs import MOST_ITEMS
 from lsirm_pymc.stats.compare.criteria import UNRELIABLE_SHARE, unreliable_share
-from lsirm_pymc.stats.compare.evidence import rivals_of
+from lsirm_pymc.stats.compare.evidence import map_is_the_times_alone, rivals_of
 from lsirm_pymc.stats.compare.saved import SavedAnalysis
 from lsirm_pymc.stats.exam.dependence import dependence_of
 from lsirm_pymc.workflows.checkpoints import Checkpoints
@@ -104,8 +104,7 @@ class _Models:
         """Give the same models without any times."""
         if not self.main.timed:
             return self
-        data = without_timed_out(self.data) if limit_forces_wrong(self.data) else self.data
-        return replace(self, main=LSIRM2PL, data=data, maps="shared")
+        return replace(self, main=LSIRM2PL, data=without_timed_out(self.data), maps="shared")
 
     @property
     def guessing_may_rival_map(self) -> bool:
@@ -235,7 +234,7 @@ def analyse(
     differ: Aspects = None,
     repeats: bool = True,
     omissions: str = "ignore",
-    maps: str = "shared",
+    maps: str = "auto",
     item_groups: str | None = None,
     max_time: float | None = None,
     checkpoints: FilePath | None = None,
@@ -261,8 +260,10 @@ def analyse(
         person and without groups; with waves, no smaller gain counts.
     family, gamma, priors, traits, formula, trait_shape, testlets
         As for the model's factory, but `gamma` is "spike_slab" by default.
-    groups, position_formula, differ, repeats, omissions, maps
+    groups, position_formula, differ, repeats, omissions
         Likewise.
+    maps : {"auto", "shared", "separate"}
+        With times, ``"auto"`` takes one map, and then two if the answers do not follow the times'.
     item_groups : str, optional
         The `groups` of `dependence_checks`, which the fit without a map is put to.
     max_time : float, optional
@@ -300,7 +301,7 @@ def analyse(
         repeats=repeats,
         omissions=omissions,
     )
-    models = _Models(main, data, gamma, options, maps)
+    models = _Models(main, data, gamma, options, "shared" if maps == "auto" else maps)
     cheap = models.made_cheap(np.random.default_rng(0))
     n_axes = check_ndim(ndim) if main.has_map and ndim != "auto" else 0
     if groups or position_formula or differ or data.wave_columns or omissions != "ignore":
@@ -322,7 +323,7 @@ def analyse(
         n_axes = chosen_ndim(saved["axes"], len(data.waves) > 1)
 
     def fitted(name: str, ndim: int, guessing: bool, share: float) -> xr.DataTree:
-        step = f"{name}_{options['trait_shape']}_{guessing}"
+        step = f"{name}_{options['trait_shape']}_{guessing}_{models.maps}"
         return steps.fit(
             step, lambda: fit(models.build(ndim, guessing), max_time=clock.share(share), **sampling)
         )
@@ -330,6 +331,9 @@ def analyse(
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # each becomes a remark
         while True:
             fits = {main.name: fitted(main.name, n_axes, guessing, 0.75 if main.has_map else 1)}
+            if maps == "auto" and map_is_the_times_alone(fits[main.name]):
+                models = replace(models, maps="separate")
+                continue
             if not (rivals := rivals_of(fits[main.name])):
                 break
             if rivals[0] == "guessing":
@@ -345,6 +349,10 @@ def analyse(
             # Refits of waves would take several times as long as all the rest.
             may_refit = max_time is None and sampling["method"] == "nuts" and len(data.waves) < 2
             saved |= _compared(fits, may_refit, sampling)
+        if models.maps == "separate" and maps == "auto":
+            saved["remarks"].append(
+                "The answers did not follow the times' map, so each has its own."
+            )
         plain = ItemFit(without_map(fits) or fits[main.name], mode=None)
         if len(data.items) <= MOST_ITEMS:
             saved["dependence"] = dependence_of(plain, item_groups).saved()

@@ -51,7 +51,7 @@ def files_of(data: Responses, options: Mapping[str, Any]) -> list[str]:
     model = model_for(data, options.get("model"))
     if model.timed or options.get("omissions") == "model":
         files.append("trait_correlations.csv")
-    if options.get("maps") == "separate":
+    if model.timed and model.has_map and options.get("maps") != "shared":
         files.append("time_map.png")
     if not model.has_map:
         files.remove("map.png")

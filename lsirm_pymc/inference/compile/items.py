@@ -132,7 +132,10 @@ class ItemTarget(Target):
     @property
     def stored(self) -> dict[str, TensorVariable]:
         prior = self.normal_persons.trait_prior if self.normal_persons else {}
-        return super().stored | {str(variable.name): variable for variable in prior.values()}
+        # An outcome's variable is no longer among the usual ones if it was fixed by hand.
+        names = [name for x in self.outcomes for name in (*x.variables.values(), *x.of_population)]
+        of_outcomes = {name: self.model[name] for name in names if name in self.model.named_vars}
+        return super().stored | of_outcomes | {str(x.name): x for x in prior.values()}
 
     @cached_property
     def roles(self) -> dict[str, Role]:

@@ -4,6 +4,8 @@ import ctypes
 from collections.abc import Sequence
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import clone_replace
 from pytensor.tensor import TensorVariable
 
 from lsirm_pymc.core.aliases import Array
@@ -31,7 +33,10 @@ class JaxFunction:
             ) from error
         from pymc.sampling.jax import get_jaxified_graph
 
-        graph = get_jaxified_graph(list(values), [total])
+        # JAX must know every shape before it runs.
+        sized = [pt.tensor(shape=shape) for shape in shapes]
+        pairs = list(zip(values, sized, strict=True))
+        graph = get_jaxified_graph(sized, [clone_replace(total, pairs, rebuild_strict=False)])
         ends = np.cumsum([int(np.prod(shape)) for shape in shapes])[:-1].tolist()
 
         def density(point: jax.Array) -> jax.Array:

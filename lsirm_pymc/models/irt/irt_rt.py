@@ -41,8 +41,7 @@ def irt_rt(
         \log t_{ji} \sim N(\lambda_i - \phi_i \tau_j, \sigma_i)
 
     The ability theta and the speed tau correlate, as do an item's difficulty and its time intensity
-    lambda. A time at the item's limit is censored. If the answers at the limit are wrong, the limit
-    forced them, and they are left out.
+    lambda. A time at the item's limit is censored, and its answer is left out.
 
     Parameters
     ----------

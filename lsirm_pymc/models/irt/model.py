@@ -13,6 +13,7 @@ from lsirm_pymc.core.aliases import Seed
 from lsirm_pymc.core.arrays import Tensor
 from lsirm_pymc.core.declarations import PREDICTOR_INPUTS
 from lsirm_pymc.core.priors import Priors, resolve_priors
+from lsirm_pymc.data.gaps import with_skips
 from lsirm_pymc.data.responses import AnswerTable, Responses
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import listing
@@ -168,7 +169,7 @@ class ItemModel:
         maps: str = "shared",
     ) -> pm.Model:
         """Build the model. The options are those of `lsirm2pl`, `irt4pl` and `lsirm_rt`."""
-        data = as_responses(data, groups)
+        data = with_skips(as_responses(data, groups), scored_wrong=omissions == "wrong")
         families = item_families(data, family)
         priors = resolve_priors(priors)
         if formula is not None and not isinstance(formula, str):

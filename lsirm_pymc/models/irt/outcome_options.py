@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsirm_pymc.data.gaps import OMISSIONS, limit_forces_wrong
+from lsirm_pymc.data.gaps import OMISSIONS, solving_times
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError, listing
 from lsirm_pymc.models.forms import ItemForm
@@ -43,7 +43,8 @@ def _check_times(data: Responses) -> None:
             "This model needs response times. Name them when reading, as in "
             f"responses(table, time={(found or ['rt'])[0]!r})."
         )
-    if len(np.unique(data.times.item)) < 2 or not np.ptp(data.times.value):
+    times = solving_times(data)
+    if len(np.unique(times.item)) < 2 or not np.ptp(times.value):
         raise DataError("Two or more items must have times that differ. Check time=.")
 
 
@@ -71,7 +72,6 @@ def with_outcomes(
     _check_skips(data, form)
     if times:
         _check_times(data)
-        form = replace(form, forced_wrong=limit_forces_wrong(data))
     if form.separate_maps and not form.times_on_a_map:
         raise ValueError("maps='separate' gives response times a map of their own. Take lsirm_rt.")
     if form.times and form.inner:

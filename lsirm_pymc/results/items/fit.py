@@ -59,9 +59,15 @@ class ItemFit(ItemPosterior, Fit):
     def sources(self) -> list[Responses | Network]:
         return [self.data]
 
+    @property
+    def has_time_outs(self) -> bool:
+        """Whether any modelled time is at its limit."""
+        timed_out = self.data.timed_out
+        return self.form.times and timed_out is not None and len(timed_out.item) > 0
+
     def describe_data(self) -> list[str]:
-        if self.form.forced_wrong:
-            forced = "The answers at the limit count as missing, as it forced them to be wrong."
+        if self.has_time_outs:
+            forced = "The answers at the limit count as missing, as it forced or hurried them."
             return [*super().describe_data(), forced]
         if self.everyone is None:
             return super().describe_data()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import xarray as xr
 
+from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.outcomes import Outcome
 from lsirm_pymc.models.description import Description
 from lsirm_pymc.models.forms import ItemForm
@@ -40,11 +41,17 @@ def _answers(fit: ItemPosterior) -> xr.DataTree:
 
 
 def _other(fit: ItemPosterior, outcome: Outcome) -> xr.DataTree:
-    design = outcome.design
+    structure = replace(outcome.design.structure, group=fit.design.structure.group)
+    design = Design(outcome.design.data, outcome.design.families, structure)
     names = {name: key for key, name in outcome.variables.items()}
-    if f"{outcome.trait}_sd" in fit:
-        names[f"{outcome.trait}_sd"] = "sigma_theta"
-    groups = write_design(design, design.y, {"item": list(design.data.items)})
+    of_trait = {"sd": "sigma_theta", "group_mean": "population_mean", "group_sd": "population_sd"}
+    prior = {f"{outcome.trait}_{part}": name for part, name in of_trait.items()}
+    if structure.ndim:
+        prior["population_position"] = "population_position"
+    prior = {old: new for old, new in prior.items() if old in fit}
+    names |= prior
+    labels = {"item": list(design.data.items), "person": list(design.data.persons)}
+    groups = write_design(design, design.y, labels)
     groups["observed_data"] = xr.Dataset({"y": ("cell", design.y)})
     for name, node in fit.idata.children.items():
         group = node.to_dataset()
@@ -53,6 +60,8 @@ def _other(fit: ItemPosterior, outcome: Outcome) -> xr.DataTree:
         elif name not in _OF_DATA and name != "log_likelihood":
             kept = {old: new for old, new in names.items() if old in group}
             groups[name] = group[list(kept)].rename(kept)
+            if outcome.has_own_map and "population_position" in kept:
+                groups[name]["population_position"] = xr.zeros_like(group["population_position"])
     if outcome.name == "time" and "time_evidence" in fit.idata.children:
         groups["evidence"] = group_of(fit.idata, "time_evidence")
 
@@ -62,16 +71,16 @@ def _other(fit: ItemPosterior, outcome: Outcome) -> xr.DataTree:
         priors=fit.form.priors.of_times(),
         ndim=design.structure.ndim,
         gamma="lognormal",
+        groups=fit.form.groups,
     )
     roles = {names[name]: role for name, role in fit.description.roles.items() if name in names}
-    prior = {"sigma_theta": "sigma_theta"} if "sigma_theta" in roles else {}
     description = _as_part(
         fit,
         form,
         inputs=tuple(outcome.variables),
         roles=roles,
         scales={},
-        trait_prior=None if fit.form.groups else prior,
+        trait_prior={name: name for name in prior.values()},
     )
     monitored = [name for name in names.values() if name in roles or name == "w"]
     return as_fit(groups, description, replace(fit.record, monitored=monitored))

@@ -1,12 +1,14 @@
 """`evidence`: is the map needed?"""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import stats
 
-from lsirm_pymc.errors import listing
+from lsirm_pymc.errors import ConvergenceWarning, listing
 from lsirm_pymc.inference.evidence.curve import Curve, Level
 from lsirm_pymc.inference.evidence.peak import Peak
 from lsirm_pymc.kernel.design import Design
@@ -24,6 +26,7 @@ RIVALS = {"guessing": "guessing", "trait_shape": "a trait that is not normal"}
 
 _RIVAL_SHARE = 0.5
 _LEAST_RIVAL_GAIN = 5.0
+_TAIL_SHARE = 0.1  # of what heavy tails explain of the times, up to which a map can take it in
 
 
 def _rival_gains(idata: xr.DataTree) -> pd.Series:
@@ -39,6 +42,27 @@ def rivals_of(idata: xr.DataTree) -> list[str]:
         return []
     log_bayes_factor, _ = _saved_curve(idata).log_bayes_factor
     return list(gains.index[gains > max(_RIVAL_SHARE * log_bayes_factor, _LEAST_RIVAL_GAIN)])
+
+
+def map_is_the_times_alone(idata: xr.DataTree) -> bool:
+    """Tell whether a shared map is needed for the times, and not clearly for the answers."""
+    if "time_evidence" not in idata.children or ItemFit(idata).form.separate_maps:
+        return False
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        answers, times = evidence(idata).by_outcome
+    return answers.verdict != "needed" and times.verdict != "not needed"
+
+
+def _tail_gain(fit: ItemFit) -> float:
+    """Give what Student's t in place of the normal would add to the log likelihood of the times."""
+    design = fit.design
+    predictor = fit.predictor(100)
+    eta = predictor.over_cells(lambda item, eta: eta.mean(axis=0, keepdims=True))[0]
+    residuals = (design.y - eta) / predictor.inputs["residual_sd"].mean(axis=0)[design.item]
+    residuals = residuals[design.y > predictor.inputs["floor"][0][design.item]]
+    some = residuals[:: 1 + len(residuals) // 20_000]
+    heavy = stats.t.logpdf(residuals, *stats.t.fit(some, 8))
+    return float(np.sum(heavy - stats.norm.logpdf(residuals, *stats.norm.fit(some))))
 
 
 def _saved_curve(idata: xr.DataTree) -> Curve | Peak:
@@ -95,6 +119,8 @@ class Evidence:
         What the verdict is about, if there are two.
     times : Evidence or None
         For `lsirm_rt`, the same for the response times. Their curve is for the size of gamma.
+    unit : str
+        That of gamma.
     """
 
     verdict: str
@@ -111,6 +137,7 @@ class Evidence:
     meaning: str
     outcome: str = ""
     times: "Evidence | None" = None
+    unit: str = "logits"
 
     @property
     def headline(self) -> str:
@@ -133,11 +160,10 @@ class Evidence:
     def figures(self) -> list[str]:
         """The figures behind the verdict, each with what it is."""
         mean, lower, upper = self.gamma
-        unit = "log time" if self.outcome == "times" else "logits"
         return [
             f"The Bayes factor is {_spelled(self.log_bayes_factor)}; its natural log is "
             f"{self.log_bayes_factor:.1f} (Monte Carlo error {self.log_bayes_factor_mcse:.1f}).",
-            f"Gamma, the map's weight in {unit}, is {mean:z.2f} ({CI_PROB:.0%} interval "
+            f"Gamma, the map's weight in {self.unit}, is {mean:z.2f} ({CI_PROB:.0%} interval "
             f"{lower:z.2f} to {upper:z.2f}).",
             f"The inclusion probability is {self.inclusion_probability:.3f} (Monte Carlo error "
             f"{self.mcse:.3f}). It sets a large gamma against a small one, and not against none, "
@@ -222,6 +248,7 @@ def evidence(idata: xr.DataTree) -> Evidence:
     measures both, and says "unclear" if one explains half as much as the map.
 
     A fit of `lsirm_rt` has a second verdict, under ``times``. Each allows for the other's gamma.
+    That on the times is "unclear" if heavy tails would explain ten times as much as the map.
 
     Parameters
     ----------
@@ -246,6 +273,21 @@ def evidence(idata: xr.DataTree) -> Evidence:
             f"{RIVALS[rivals[0]]} explains at least half as much as the map. Fit with "
             f'{rivals[0]}="estimated", as analyse would'
         )
+    can_be_tails = verdict == "needed" and fit.form.is_of_times
+    if can_be_tails and curve.log_bayes_factor[0] < _TAIL_SHARE * _tail_gain(fit):
+        verdict = "unclear"
+        reason = (
+            "outlying times can make so faint a map. Blank the rapid guesses and long pauses, and "
+            "fit again"
+        )
+    meaning = _meaning(fit, verdict)
+    times = evidence(outcome_part(idata, "times")) if "time_evidence" in idata.children else None
+    is_shared = fit.form.times and not fit.form.separate_maps
+    if is_shared and times and times.verdict != "not needed" and verdict != "needed":
+        meaning += (
+            " That is the map which they share with the times. To see whether they need one of "
+            'their own, fit with maps="separate".'
+        )
 
     def table(at: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(
@@ -265,7 +307,8 @@ def evidence(idata: xr.DataTree) -> Evidence:
         grid,
         fit.data.suspect_reversed,
         tuple(_cautions(fit, verdict)),
-        _meaning(fit, verdict),
+        meaning.strip(),
         "times" if fit.form.is_of_times else "answers" if fit.form.times else "",
-        evidence(outcome_part(idata, "times")) if "time_evidence" in idata.children else None,
+        times,
+        fit.form.unit,
     )

@@ -6,6 +6,7 @@ import xarray as xr
 from scipy import stats
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.families.continuous import Continuous
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.intervals import affordable
 from lsirm_pymc.results.items.fit import ItemFit
@@ -13,16 +14,35 @@ from lsirm_pymc.results.items.redrawing import in_stretches
 
 PERSON_LEVEL = 0.01
 _FEWEST_ANSWERS = 3
+_REPLICATES = 6
 _LEAST_VARIANCE = 0.3  # that is left of a normal score after averaging it over the posterior
+
+
+def _simulated_surprise(predictor: Predictor, item: int, eta: Array, y: Array) -> list[Array]:
+    """Give what `_surprise` does, for any family, from a few replicates of each answer."""
+    rng = np.random.default_rng(item)
+    design = predictor.design
+    answers = design.centre[item] + design.unit[item] * y
+    drawn = (predictor.draw(item, eta, rng) for _ in range(_REPLICATES))
+    each = -np.array([predictor.log_density(item, values, eta) for values in drawn])
+    given = -predictor.log_density(item, answers, eta) - each.mean(axis=0)
+    each -= each.mean(axis=0)
+    # These are the moments of `given`, in which the replicates' mean has an error too.
+    k = _REPLICATES
+    second = (each**2).mean(axis=(0, 1)) * (k + 1) / (k - 1)
+    third = (each**3).mean(axis=(0, 1)) * (k + 1) / (k - 2)
+    return [given, *(np.broadcast_to(moment, eta.shape) for moment in (second, third))]
 
 
 def _surprise(predictor: Predictor, item: int, eta: Array, y: Array, square: Array) -> list[Array]:
     """Give minus the answers' log probability, about its mean, with its next two moments.
 
-    Answers without categories count as normal, so theirs is half the standardised `square`.
+    That of a normal answer is half the standardised `square`.
     """
-    if not predictor.design.categorical[item]:
+    if isinstance(predictor.design.families[item], Continuous):
         return [(square - 1) / 2, np.full(eta.shape, 0.5), np.ones(eta.shape)]
+    if not predictor.design.categorical[item]:
+        return _simulated_surprise(predictor, item, eta, y)
     chances = np.maximum(predictor.probabilities(item, eta), 1e-300)
     each = -np.log(chances)
     each -= np.einsum("sjk,sjk->sj", chances, each)[..., None]

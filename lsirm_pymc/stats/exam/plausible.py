@@ -120,7 +120,6 @@ def _conditioned(persons: _Persons, x: Array, rng: np.random.Generator) -> Array
     precision = np.linalg.inv(persons.covariance)
     pull = _times(precision, persons.mean)
     values, axes = np.linalg.eigh(precision - np.linalg.inv(prior))
-    information = (axes * np.maximum(values, -0.5 / np.trace(prior))[:, None]) @ axes.mT
     # Each coefficient has a normal prior with the SD of the residuals times 3.
     spread = np.linalg.inv(x.T @ x + np.eye(x.shape[1]) / 9)
     root_of_spread = np.linalg.cholesky(spread)
@@ -129,6 +128,9 @@ def _conditioned(persons: _Persons, x: Array, rng: np.random.Generator) -> Array
     residual = prior
     kept: list[Array] = []
     for step in range(-_WARM_UP, _BETWEEN_VALUES * (len(persons.standard) - 1) + 1):
+        # A posterior may be wider than its prior, but must stay one.
+        least = -0.5 / max(np.trace(prior), np.trace(residual))
+        information = (axes * np.maximum(values, least)[:, None]) @ axes.mT
         covariance = np.linalg.inv(information + np.linalg.inv(residual))
         mean = _times(covariance, pull + fitted @ np.linalg.inv(residual))
         root = np.linalg.cholesky(covariance)

@@ -8,8 +8,15 @@ import xarray as xr
 
 from lsirm_pymc.results.intervals import CI_PROB, interval, position_columns
 from lsirm_pymc.results.items.fit import ItemFit
+from lsirm_pymc.results.items.parts import outcome_part, part_names
 from lsirm_pymc.results.items.population import PopulationDraws
 from lsirm_pymc.stats.groups.contrasts import Row, Rows, pairs_of, shifted, signed, table_of
+
+
+def _parts(fit: ItemFit) -> dict[str, xr.DataTree]:
+    """Give the part of a fit behind each further trait."""
+    parts = zip(fit.outcomes, part_names(fit)[1:], strict=True)
+    return {outcome.trait: outcome_part(fit.idata, name) for outcome, name in parts}
 
 
 def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
@@ -30,7 +37,7 @@ def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
     DataFrame
         By any trait, group and wave: the number ``n`` who answered; the mean ``ability``, which is
         net of the map as in `person_table`; the ``sd`` of theta; and the mean position ``z1``,
-        ``z2`` and so on.
+        ``z2`` and so on. With times or modelled skips, also the mean ``speed`` or ``answering``.
 
     Examples
     --------
@@ -53,7 +60,11 @@ def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
                     name: x[0] for name, x in position_columns(positions[:, g, [t]], "z").items()
                 }
             rows[trait, groups[g], waves[t]] = row
-    return fit.marked(table_of(rows, ("trait", "group", "wave")))
+    table = table_of(rows, ("trait", "group", "wave"))
+    for trait, part in _parts(fit).items():
+        means = group_table(part, ci_prob=ci_prob, mode=mode).filter(regex="^ability")
+        table = table.join(means.set_axis(means.columns.str.replace("ability", trait), axis=1))
+    return fit.marked(table)
 
 
 def group_differences(
@@ -81,7 +92,8 @@ def group_differences(
         By any trait and wave, ``group`` and the one it is set ``against``: the ``difference`` in
         mean ability, with the ``probability`` that it is positive, and the ``sd_ratio``. With a map
         also the ``shift`` between their mean positions in logits, and ``shift_probability``, that
-        of the largest credible region which leaves out no shift.
+        of the largest credible region which leaves out no shift. With times or modelled skips, also
+        ``speed_difference`` and ``speed_probability``, or the same for ``answering``.
 
     Examples
     --------
@@ -103,7 +115,11 @@ def group_differences(
                 if positions is not None:
                     row |= shifted(pair.difference(positions[:, :, t]), ci_prob)
                 rows[trait, wave, *pair.names] = row
-    return fit.marked(table_of(rows, ("trait", "wave", "group", "against")))
+    table = table_of(rows, ("trait", "wave", "group", "against"))
+    for trait, part in _parts(fit).items():
+        found = group_differences(part, reference=reference, ci_prob=ci_prob, mode=mode)
+        table = table.join(found.filter(regex="^(difference|probability)").add_prefix(f"{trait}_"))
+    return fit.marked(table)
 
 
 def position_effects(
