@@ -43,6 +43,7 @@ STUDIES = {
     "anxiety_shuffled": 10,
     "fims_shuffled": 8,
     "timed_exam": 20,
+    "skips_on_a_map": 16,
     "timed_maps": 16,
     "outlying_times": 12,
     "counts": 10,

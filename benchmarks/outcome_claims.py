@@ -40,6 +40,26 @@ def timed_exam(seed: int) -> Outcomes:
     }
 
 
+def skips_on_a_map(seed: int) -> Outcomes:
+    """500 x 15 under a map, with skips that follow theta or do not, in turns."""
+    correlation = 0.6 * (seed % 2)
+    simulated = lp.simulate(
+        "lsirm1pl", n_persons=500, n_items=15, omissions="model", outcome_correlation=correlation,
+        random_seed=seed,
+    )  # fmt: skip
+    idata = quiet_fit(lp.lsirm1pl(simulated.data, omissions="model"), seed, **BRIEF)
+    found = lp.trait_correlations(idata)
+    z = np.random.default_rng(0).normal(size=(20_000, 1, 2))
+    penalty = 1.5 * np.linalg.norm(z - simulated.truth["w"], axis=2).mean(axis=1)
+    net = correlation / np.sqrt(1 + penalty.var())
+    claim = "trait_correlations, on a map"
+    return {
+        (claim, POWER if correlation else ALARM): is_clear(found["probability"].item()),
+        (claim, COVERAGE): covered(found, "correlation", net),
+        ("gamma, with skips", COVERAGE): covered(lp.effect_table(idata).loc["gamma"], "", 1.5),
+    }
+
+
 def verdicts(data: Any, seed: int, truth: dict[str, float]) -> Outcomes:
     """Judge the verdict on the answers and that on the times."""
     idata = quiet_fit(lp.lsirm_rt(data, gamma="spike_slab"), seed, **BRIEF)

@@ -8,6 +8,7 @@ from conftest import read, refused
 from xarray import DataTree
 
 import lsirm_pymc as lp
+from lsirm_pymc.data.matching import matched
 from lsirm_pymc.results.layout import read_responses_group, write_responses
 
 DATA = lp.simulate("irt_rt", n_persons=80, n_items=6, time_limit=30, random_seed=1).data
@@ -111,6 +112,11 @@ def test_wrong_answers_without_a_time_are_time_outs_and_other_gaps_are_not():
     blanked = read(ANSWERS, time=TIMES.mask(TIMES == 30), time_limit=30)
     np.testing.assert_allclose(blanked.time_frame(), TIMES)
     assert "reached the time limit" in blanked.notes[0]
+    one = TIMES.index[(TIMES == 30).any(axis=1)][:1]
+    new = matched(
+        ANSWERS.loc[one], blanked, np.ones(6, bool), time=TIMES.mask(TIMES == 30).loc[one]
+    )
+    np.testing.assert_allclose(new.time_frame(), TIMES.loc[one])
     assert "time_limit=" in read(ANSWERS, time=TIMES.mask(TIMES == 30)).notes[0]
     for seed in range(10):
         lost = TIMES.mask(np.random.default_rng(seed).random(TIMES.shape) < 0.1)

@@ -34,12 +34,8 @@ from lsirm_pymc.data.shapes import (
     with_waves_found,
 )
 from lsirm_pymc.data.tables import missing_words, with_info
-from lsirm_pymc.data.times import (
-    refuse_other_unit,
-    times_of,
-    with_blank_time_outs,
-    with_time_columns,
-)
+from lsirm_pymc.data.time_checks import refuse_other_unit, with_blank_time_outs
+from lsirm_pymc.data.times import times_of, with_time_columns
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 
 type Options = ReadingOptions
@@ -84,7 +80,7 @@ def _scoring(known: Responses, given: Options, items: list[str]) -> Scoring:
     def is_applied(option: str) -> bool:
         return given.get(option, True) is not None
 
-    columns = [*items, *known.person_info]
+    columns = [*items, *known.person_info, *known.reading.get("time", ()), "time"]
     missing = {name: own.missing_tokens(name) | new.missing_tokens(name) for name in columns}
     if "missing" not in own.named() | new.named():
         missing = own.missing_tokens("") | new.missing_tokens("")  # type: ignore[assignment]
@@ -361,7 +357,7 @@ def matched(
         time_limits=known.time_limits,
         skipped=None if known.skipped is None else skips_of(columns, known.items),
     )
-    return with_blank_time_outs(new)
+    return with_blank_time_outs(new, known)
 
 
 def matched_part(part: FilePart, sample: Responses, categorical: Array) -> Responses:

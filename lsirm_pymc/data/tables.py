@@ -33,15 +33,8 @@ from lsirm_pymc.data.responses import AnswerTable, Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
 from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart, with_waves_found
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
-from lsirm_pymc.data.times import (
-    TimeChoice,
-    TimeLimit,
-    limits_of,
-    time_notes,
-    times_of,
-    with_blank_time_outs,
-    with_time_columns,
-)
+from lsirm_pymc.data.time_checks import time_notes, with_blank_time_outs
+from lsirm_pymc.data.times import TimeChoice, TimeLimit, limits_of, times_of, with_time_columns
 from lsirm_pymc.data.waves import unmatched_notes
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 from lsirm_pymc.memory import give_back_freed

@@ -7,28 +7,18 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from lsirm_pymc.core.aliases import Array, Cell, InfoTable
 from lsirm_pymc.data.answers import Answers, parse, show, token
 from lsirm_pymc.data.cells import CellValues
-from lsirm_pymc.data.codes import CUSTOMARY
-from lsirm_pymc.data.gaps import lowest_scores, solving_times
-from lsirm_pymc.data.responses import AT_LIMIT, Responses
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names
 from lsirm_pymc.data.shapes import Layout, Table, long_columns, select
+from lsirm_pymc.data.time_checks import LATE, refuse_thousands, refuse_time_codes
 from lsirm_pymc.data.time_columns import times_by_item
 from lsirm_pymc.errors import DataError, listing
 
 type TimeChoice = str | Sequence[str] | InfoTable | np.ndarray
 type TimeLimit = float | Mapping[str, float] | pd.Series | None
-
-_LATE = 1.1  # times the limit, beyond which a time is more than a slow clock's
-_PILED = 0.01  # the share of all times at the longest that suggests a limit
-_FEWEST_PILED = 10
-_FAR = 3.0  # times the longest other time
-_OUTLYING = 5.0  # robust SDs of an item's log times
-_OTHER_UNIT = 20.0
 
 
 def _is_table(time: TimeChoice, frame: pd.DataFrame) -> bool:
@@ -102,32 +92,6 @@ def _without_codes(times: CellValues, codes: set[Cell], by_name: set[Cell]) -> C
     )
 
 
-def _refuse_thousands(times: CellValues) -> None:
-    """Refuse times such as 473 beside 1,280 or 1.280, where the latter was read as a fraction."""
-    is_whole = times.value % 1 == 0
-    hundreds = np.unique(times.value[is_whole & (times.value >= 100)])
-    fractions = times.value[~is_whole]
-    if len(hundreds) < 3 or len(fractions) < 3 or hundreds.max() >= 1000:
-        return
-    if fractions.min() > 1 and len(hundreds) > 3 * np.sum(fractions > 100):
-        raise DataError(
-            f"Times such as {hundreds[0]:g} stand beside ones such as {fractions[0]:.3f}, in which "
-            "the mark may part thousands. Save the times without such marks."
-        )
-
-
-def _refuse_codes(times: CellValues) -> None:
-    """Refuse a customary code that recurs far above all other times."""
-    is_customary = np.isin(times.value, list(CUSTOMARY))
-    far = times.value[times.value > _FAR * times.value[~is_customary].max(initial=0)]
-    if len(far) > 1 and not is_customary.all():
-        code = far.max()
-        raise DataError(
-            f"{len(far):,} times such as {code:g} lie far above all others, and look like missing "
-            f"codes. Pass missing={{'time': [{code:g}]}}, or time_limit= if items closed then."
-        )
-
-
 def times_of(
     table: Table, time: TimeChoice, scoring: Scoring, items: pd.Index
 ) -> CellValues | None:
@@ -152,19 +116,8 @@ def times_of(
             f"is {value:g}, of person {table.persons[person]} on item {items[item]!r}. Blank such "
             "times, or name their code in missing=. If they are logs, give the times themselves."
         )
-    _refuse_thousands(times)
+    refuse_thousands(times)
     return times
-
-
-def refuse_other_unit(new: CellValues, known: CellValues) -> None:
-    """Refuse new times that are far from the `known` ones of the same items."""
-    typical = pd.Series(known.value).groupby(known.item).median()
-    ratio = (pd.Series(new.value, new.item) / typical.reindex(new.item)).median()
-    if ratio > _OTHER_UNIT or ratio < 1 / _OTHER_UNIT:
-        raise DataError(
-            f"The new times are about {ratio:.3g} times the fit's, whose median is "
-            f"{np.median(known.value):,.6g}. Give them in the same unit."
-        )
 
 
 def limits_of(limit: TimeLimit, times: CellValues | None, items: pd.Index) -> tuple[float, ...]:
@@ -182,75 +135,10 @@ def limits_of(limit: TimeLimit, times: CellValues | None, items: pd.Index) -> tu
         if not (value is None or (isinstance(value, float) and value > 0)):
             raise DataError(f"time_limit={value!r} must be above 0, or a dict of such by item.")
     limits: Array = np.array([given.get(item) or np.inf for item in items], "float64")
-    if (times.value > _LATE * limits[times.item]).mean() > 0.5:
+    if (times.value > LATE * limits[times.item]).mean() > 0.5:
         raise DataError(
             f"Most times are above time_limit={limits.min():g}; their median is "
             f"{np.median(times.value):.4g}. Give the limit in the unit of the times."
         )
-    _refuse_codes(times.where(np.isinf(limits[times.item])))
+    refuse_time_codes(times.where(np.isinf(limits[times.item])))
     return tuple(limits.tolist())
-
-
-def _untimed_wrong(data: Responses) -> CellValues | None:
-    """Find the answers without a time, if they are far too often wrong to be like the others."""
-    untimed = data.cells.where(~data.cells.among(cast(CellValues, data.times)))
-    lowest = lowest_scores(data)
-    is_wrong = data.value <= lowest[data.item]
-    shares = pd.Series(is_wrong).groupby(data.item).mean().reindex(untimed.item)
-    wrong = np.count_nonzero(untimed.value <= lowest[untimed.item])
-    if not wrong or wrong < 0.9 * len(untimed.item):
-        return None
-    by_chance = stats.binom.sf(wrong - 1, len(untimed.item), shares.mean())
-    has_times = np.isin(untimed.item, cast(CellValues, data.times).item)
-    return untimed.where(has_times) if by_chance < 1e-4 else None
-
-
-def with_blank_time_outs(data: Responses) -> Responses:
-    """Take wrong answers that have no time to have reached any limit, and note that."""
-    if data.times is None or (untimed := _untimed_wrong(data)) is None or not len(untimed.item):
-        return data
-    limits = np.array(data.time_limits)[untimed.item]
-    found = f"{len(limits):,} answers have no time, and nearly all are wrong"
-    if not np.isfinite(limits).all():
-        return replace(data, notes=(*data.notes, f"{found}. If time ran out, pass time_limit=."))
-    note = f"{found}. They are taken to have reached the time limit."
-    times = data.times.beside(untimed._replace(value=limits))
-    return replace(data, times=times, notes=(*data.notes, note))
-
-
-def _outlier_note(data: Responses) -> list[str]:
-    times = solving_times(data)
-    logs = pd.Series(np.log(times.value))
-    apart = (logs - logs.groupby(times.item).transform("median")).abs()
-    sd = apart.median() / stats.norm.ppf(0.75)
-    if not sd or not (count := int((apart > _OUTLYING * sd).sum())):
-        return []
-    person, item, value = (x[apart.argmax()] for x in times)
-    return [
-        f"{count:,} of the times are far from their item's others, such as {value:g} of person "
-        f"{data.persons[person]} on item {data.items[item]!r}. Blank any that are no true times."
-    ]
-
-
-def time_notes(data: Responses) -> list[str]:
-    """Note outlying times, those that pile up at the longest, and those far beyond the limit."""
-    if data.times is None:
-        return []
-    notes = _outlier_note(data)
-    limit = np.array(data.time_limits)[data.times.item]
-    below = data.times.value[data.times.value < AT_LIMIT * limit]
-    longest = below.max(initial=0)
-    piled = int(np.sum(below == longest))
-    just_below = int(np.sum(below == below[below < longest].max(initial=0)))
-    if piled >= max(_FEWEST_PILED, _PILED * len(below), 2 * just_below):
-        notes.append(
-            f"{piled:,} times are exactly {longest:g}, the longest. If items closed then, pass "
-            f"time_limit={longest:g}."
-        )
-    if np.isfinite(limit).any() and len(below) == len(limit) < np.prod(data.shape) - data.n_skipped:
-        notes.append(
-            "No time is at the limit. If time-outs are blank, give them the limit as time."
-        )
-    if late := np.count_nonzero(data.times.value > _LATE * limit):
-        notes.append(f"{late:,} times are well above the limit, and count as having reached it.")
-    return notes
