@@ -138,8 +138,8 @@ def test_the_unit_of_time_changes_no_density():
 
 def test_answers_at_the_limit_and_times_of_skips_are_left_out():
     data = lp.simulate("irt_rt", n_persons=100, n_items=5, time_limit=20, random_seed=1).data
-    answers, times = data.to_frame(), data.time_frame()
-    late = times >= 19.9
+    answers, times = data.to_frame(), data.time_frame().round(0).clip(1)
+    late = times >= 20
     skips = ~late & (np.random.default_rng(0).random(late.shape) < 0.1)
     # Time-outs may carry the code of a skip, and a time that is a little off.
     coded = answers.mask(skips | late, 9)

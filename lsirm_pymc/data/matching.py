@@ -34,7 +34,7 @@ from lsirm_pymc.data.shapes import (
     with_waves_found,
 )
 from lsirm_pymc.data.tables import missing_words, with_info
-from lsirm_pymc.data.time_checks import refuse_other_unit, with_blank_time_outs
+from lsirm_pymc.data.time_checks import refuse_other_unit, with_time_outs
 from lsirm_pymc.data.times import times_of, with_time_columns
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
 
@@ -357,7 +357,7 @@ def matched(
         time_limits=known.time_limits,
         skipped=None if known.skipped is None else skips_of(columns, known.items),
     )
-    return with_blank_time_outs(new, known)
+    return with_time_outs(new, known)
 
 
 def matched_part(part: FilePart, sample: Responses, categorical: Array) -> Responses:

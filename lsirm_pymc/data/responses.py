@@ -16,7 +16,6 @@ from lsirm_pymc.data.limits import LIMITS
 from lsirm_pymc.data.parts import FilePart
 from lsirm_pymc.errors import listing
 
-AT_LIMIT = 0.995  # of a time limit, from which a time has reached it; clocks are not exact
 SCORED = "lsirm_scored"  # the key of `DataFrame.attrs` under which a table keeps `recoded`
 
 
@@ -126,7 +125,7 @@ class Responses:
         if self.times is None:
             return None
         limits = np.array(self.time_limits)[self.times.item]
-        return self.times.where(self.times.value >= AT_LIMIT * limits)
+        return self.times.where(self.times.value >= limits)
 
     @property
     def n_skipped(self) -> int:

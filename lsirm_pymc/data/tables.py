@@ -33,7 +33,7 @@ from lsirm_pymc.data.responses import AnswerTable, Responses, Scale
 from lsirm_pymc.data.scoring import Scoring, as_list, check_names, score
 from lsirm_pymc.data.shapes import Layout, Table, as_frame, taken_apart, with_waves_found
 from lsirm_pymc.data.strangers import find_strangers, refuse_strangers
-from lsirm_pymc.data.time_checks import time_notes, with_blank_time_outs
+from lsirm_pymc.data.time_checks import time_notes, with_time_outs
 from lsirm_pymc.data.times import TimeChoice, TimeLimit, limits_of, times_of, with_time_columns
 from lsirm_pymc.data.waves import unmatched_notes
 from lsirm_pymc.errors import DataError, DataWarning, listing, warn
@@ -304,7 +304,7 @@ def responses(
         time_limits=limits_of(time_limit, times, parts.item_info.index),
         skipped=None if omitted is None else skips_of(parts.columns, parts.item_info.index),
     )
-    data = with_blank_time_outs(replace(data, notes=tuple(notes)))
+    data = with_time_outs(replace(data, notes=tuple(notes)))
     notes = [*data.notes, *time_notes(data)]
     if omitted is not None and not data.n_skipped:
         notes.append(f"No item has the value {omitted!r} of omitted=.")

@@ -10,10 +10,11 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.cells import CellValues
 from lsirm_pymc.data.codes import CUSTOMARY
 from lsirm_pymc.data.gaps import lowest_scores, solving_times
-from lsirm_pymc.data.responses import AT_LIMIT, Responses
+from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError
 
 LATE = 1.1  # times the limit, beyond which a time is more than a slow clock's
+_EARLY = 0.995  # times the limit, from which a time may be a quick clock's
 _PILED = 0.01  # the share of all times at the longest that suggests a limit
 _FEWEST_PILED = 10
 _FAR = 3.0  # times the longest other time
@@ -68,7 +69,24 @@ def _are_time_outs(untimed: CellValues, is_wrong: Array, data: Responses) -> boo
     return bool(stats.binom.sf(is_wrong.sum() - 1, len(is_wrong), usual) < 1e-4)
 
 
-def with_blank_time_outs(data: Responses, known: Responses | None = None) -> Responses:
+def with_time_outs(data: Responses, known: Responses | None = None) -> Responses:
+    """Give the limit as their time to the time-outs that were logged otherwise."""
+    return _with_blank_time_outs(_with_early_time_outs(data), known)
+
+
+def _with_early_time_outs(data: Responses) -> Responses:
+    """Round times just under the limit up to it, unless time-outs are mostly logged exactly."""
+    if (times := data.times) is None:
+        return data
+    limit = np.array(data.time_limits)[times.item]
+    near = times.value >= _EARLY * limit
+    if 2 * np.sum(times.value == limit) >= near.sum():
+        return data
+    value = np.where(near, np.maximum(times.value, limit), times.value)
+    return replace(data, times=times._replace(value=value))
+
+
+def _with_blank_time_outs(data: Responses, known: Responses | None) -> Responses:
     """Take wrong answers that have no time to have reached any limit, and note that.
 
     New answers are so taken if the `known` ones were, however few they are.
@@ -114,7 +132,7 @@ def time_notes(data: Responses) -> list[str]:
         return []
     notes = _outlier_note(data)
     limit = np.array(data.time_limits)[data.times.item]
-    below = data.times.value[data.times.value < AT_LIMIT * limit]
+    below = data.times.value[data.times.value < limit]
     longest = below.max(initial=0)
     piled = int(np.sum(below == longest))
     just_below = int(np.sum(below == below[below < longest].max(initial=0)))
