@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from conftest import quick, read, shared
 from scipy import stats
-from scipy.special import log_expit, logsumexp
+from scipy.special import log_expit, logsumexp, softmax
 
 import lsirm_pymc as lp
 from lsirm_pymc.cli import main
@@ -299,7 +299,12 @@ def test_each_outcome_has_its_own_verdict(gamma, time_gamma):
         "lsirm_rt", n_persons=300, n_items=15, gamma=gamma, time_gamma=time_gamma, time_limit=45,
         random_seed=3,
     )  # fmt: skip
-    found = lp.evidence(quick(lp.lsirm_rt(simulated.data, gamma="spike_slab"), draws=300))
+    idata = quick(lp.lsirm_rt(simulated.data, gamma="spike_slab"), draws=300)
+    found = lp.evidence(idata)
+    # The path and the draws are two ways to the posterior of the size of the times' gamma.
+    size, height = found.times.curve[["gamma", "log_likelihood"]].T.to_numpy()
+    implied = softmax(height + stats.norm.logpdf(size, 0, 0.5)) @ size
+    assert implied == pytest.approx(np.abs(idata["posterior/time_gamma"].values).mean(), abs=0.025)
     for one, truth in zip(found.by_outcome, (gamma, time_gamma), strict=True):
         assert (one.verdict == "needed") == (truth != 0), one
         assert one.gamma[0] == pytest.approx(truth, abs=0.2 * abs(truth) + 0.1)
