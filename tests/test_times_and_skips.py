@@ -5,6 +5,7 @@ from itertools import product
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from conftest import quick, read, shared
 from scipy import stats
@@ -262,6 +263,13 @@ def test_person_fit_on_counts_flags_only_the_odd():
     table.iloc[:5] = np.random.default_rng(0).choice([0, 40], (5, 12))
     flagged = lp.person_fit(quick(lp.irt2pl(read(table, items="item*"), family="count")))["flagged"]
     assert flagged.iloc[:5].mean() > 0.7 and flagged.iloc[5:].mean() < 0.025
+
+
+def test_other_times_than_the_datas_are_refused_before_sampling():
+    model = lp.irt_rt(exam(30).data)
+    other = pm.observe(model, {"log_speed": ItemTarget(model).outcomes[0].design.y + 1})
+    with pytest.raises(ValueError, match="other values than the data have"):
+        quick(other)
 
 
 def test_held_out_times_are_not_fitted():

@@ -47,7 +47,14 @@ class ItemTarget(Target):
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """The times and skips that are fitted beside the answers."""
-        return outcomes_of(self.design.data, self.form)
+        outcomes = outcomes_of(self.design.data, self.form)
+        for outcome in outcomes:
+            if not np.array_equal(self.observed(self.model[outcome.observed]), outcome.design.y):
+                raise ValueError(
+                    f"{outcome.observed} was given other values than the data have, so the fit "
+                    "could not be read. Build the model on data with those times or skips."
+                )
+        return outcomes
 
     def hold_out(self, marked: Array) -> None:
         designs = [self.design, *(outcome.design for outcome in self.outcomes)]
@@ -158,14 +165,7 @@ class ItemTarget(Target):
         return replace(super().description, trait_prior=names)
 
     def data_groups(self) -> dict[str, xr.Dataset]:
-        groups = write_design(self.design, self.y, self.model.coords)
-        for outcome in self.outcomes:
-            if not np.array_equal(self.observed(self.model[outcome.observed]), outcome.design.y):
-                raise ValueError(
-                    f"{outcome.observed} was given other values than the data have, so the fit "
-                    "could not be read. Build the model on data with those times or skips."
-                )
-        return groups
+        return write_design(self.design, self.y, self.model.coords)
 
     @property
     def can_rebuild(self) -> bool:
