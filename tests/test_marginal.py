@@ -63,7 +63,10 @@ def brute_force(target, values, person):
     design, structure, ndim = target.design, target.design.structure, target.form.ndim
     mean, root = trait_prior(NUMPY, design, values)
     # On one axis the distance has a kink, which takes many points.
-    counts = [9 if ndim else 30] * len(root) + [{1: 100, 2: 16, 3: 9}.get(ndim)] * ndim
+    is_sharp = "dispersion" in values  # counts tell much of the trait
+    counts = [9 if ndim and not is_sharp else 30] * len(root) + [
+        {1: 100, 2: 16, 3: 9}.get(ndim)
+    ] * ndim
     nodes, weights = zip(*map(np.polynomial.hermite_e.hermegauss, counts), strict=True)
     grid = np.array(list(product(*nodes)))
     log_weights = np.log(list(product(*(x / x.sum() for x in weights)))).sum(axis=1)

@@ -18,6 +18,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_expit, softmax
 
 import lsirm_pymc as lp
+from lsirm_pymc.core.arrays import INTERPRETED
 from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.inference.mcmc import store
 from lsirm_pymc.results.items.fit import ItemFit
@@ -181,6 +182,15 @@ def test_chunks_score_alike_on_any_number_of_processes(classical, monkeypatch):
 
 
 JAX_CASES = {name: lambda name=name: lp.zoo[name](SMALL) for name in ITEM_MODEL_NAMES} | {
+    "groups and waves": lambda: lp.lsirm1pl(
+        lp.simulate("irt1pl", n_persons=40, n_items=4, groups=2, waves=2, random_seed=1).data,
+        groups="group",
+    ),
+    "counts and times": lambda: lp.lsirm_rt(
+        lp.simulate(
+            "irt_rt", n_persons=40, n_items=4, family="count", time_limit=25, random_seed=1
+        ).data
+    ),
     "mixed": lambda: lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES, gamma="spike_slab"),
     "preset": lambda: lp.lsirm2pl(mixed_data(), family=MIXED_FAMILIES, priors="jeon2021"),
     "explained": lambda: lp.lsirm2pl(
@@ -196,7 +206,7 @@ def test_jax_computes_the_models_density(name):
     model = JAX_CASES[name]()
     target, rng = target_of(model, backend="jax"), np.random.default_rng(0)
     x, step = rng.normal(0, 0.3, target.size), rng.normal(0, 1e-6, target.size)
-    logp = model.compile_fn(model.logp(), mode="FAST_COMPILE")
+    logp = model.compile_fn(model.logp(), mode=INTERPRETED)
     up, down = (
         logp({model.rvs_to_values[rv].name: target.view(point, rv.name) for rv in model.free_RVs})
         for point in (x + step, x - step)
