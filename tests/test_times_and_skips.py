@@ -356,8 +356,8 @@ def test_the_command_finds_that_times_have_a_map_of_their_own(tmp_path, capsys):
 
 @pytest.mark.long
 def test_chess_and_pirls_give_the_published_correlations():
-    with pytest.warns(lp.DataWarning, match="time_limit=30"):
-        chess = lp.read_responses(shared("data/chess_times.csv"), time="rt")
+    chess = read(pd.read_csv(shared("data/chess_times.csv")), time="rt")
+    assert "time_limit=30" in chess.notes[0]
     found = lp.trait_correlations(quick(lp.irt_rt(chess)))
     assert found["correlation"].item() == pytest.approx(0.64, abs=0.08)
     pirls = lp.read_responses(shared("data/pirls_omissions.csv.gz"), items="R31*", omitted=9)
