@@ -9,6 +9,7 @@ from xarray import DataTree
 
 import lsirm_pymc as lp
 from lsirm_pymc.data.matching import matched
+from lsirm_pymc.data.time_checks import time_notes
 from lsirm_pymc.results.layout import read_responses_group, write_responses
 
 DATA = lp.simulate("irt_rt", n_persons=80, n_items=6, time_limit=30, random_seed=1).data
@@ -99,6 +100,14 @@ def test_marks_of_thousands_are_refused(mark, tmp_path):
         refused(ANSWERS, "thousands", time=time)
     for digits in (0, 1, 3):
         read(ANSWERS, time=(TIMES * 7.77).round(digits))
+
+
+def test_an_outlying_time_is_noted_and_a_large_clean_table_is_not():
+    data = lp.simulate("irt_rt", n_persons=20_000, n_items=20, time_limit=35, random_seed=1).data
+    assert not time_notes(data)
+    times = TIMES.copy()
+    times.loc["p7", "item2"] = 0.02
+    assert "person p7 on item 'item2'" in read(ANSWERS, time=times, time_limit=30).notes[0]
 
 
 def test_a_code_among_the_times_is_refused_until_it_is_named():

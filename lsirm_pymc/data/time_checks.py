@@ -18,7 +18,7 @@ _EARLY = 0.995  # times the limit, from which a time may be a quick clock's
 _PILED = 0.01  # the share of all times at the longest that suggests a limit
 _FEWEST_PILED = 10
 _FAR = 3.0  # times the longest other time
-_OUTLYING = 5.0  # robust SDs of an item's log times
+_OUTLYING = 5.0  # robust SDs of an item's log times, and a little more in a large table
 _OTHER_UNIT = 20.0
 _WRONG_SHARE = 0.9
 
@@ -116,10 +116,11 @@ def _outlier_note(data: Responses) -> list[str]:
     times = solving_times(data)
     logs = pd.Series(np.log(times.value))
     apart = (logs - logs.groupby(times.item).transform("median")).abs()
-    sd = apart.median() / stats.norm.ppf(0.75)
-    if not sd or not (count := int((apart > _OUTLYING * sd).sum())):
+    typical = apart.groupby(times.item).transform("median").clip(lower=apart.median())
+    sds = apart / typical.where(typical > 0) * stats.norm.ppf(0.75)
+    if not (count := int((sds > _OUTLYING + 0.2 * np.log1p(len(sds) / 1000)).sum())):
         return []
-    person, item, value = (x[apart.argmax()] for x in times)
+    person, item, value = (x[sds.argmax()] for x in times)
     return [
         f"{count:,} of the times are far from their item's others, such as {value:g} of person "
         f"{data.persons[person]} on item {data.items[item]!r}. Blank any that are no true times."
