@@ -63,6 +63,13 @@ def test_a_trial_recovers_its_parameters(trial):
     assert np.isfinite(lp.modes(trial)["log_mass"]).all()
 
 
+def test_plausible_values_stay_in_range_when_answers_tell_little():
+    data = lp.simulate("lsirm1pl", n_persons=100, n_items=8, groups=10, waves=2, random_seed=1).data
+    idata = quick(lp.lsirm1pl(data, groups="group"), draws=60, tune=100)
+    spread = lp.plausible_values(idata).to_numpy().std()
+    assert spread == pytest.approx(idata["posterior/theta"].values.std(), rel=0.5)
+
+
 def test_change_is_found_where_it_is_and_is_net_of_the_map(trial):
     found = lp.change(trial, ci_prob=0.99)
     treated = ARMS[2]

@@ -117,9 +117,10 @@ def _conditioned(persons: _Persons, x: Array, rng: np.random.Generator) -> Array
     """
     n_persons, n_traits = persons.mean.shape
     prior = persons.mean.T @ persons.mean / n_persons + persons.covariance.mean(axis=0)
-    precision = np.linalg.inv(persons.covariance)
-    pull = _times(precision, persons.mean)
-    values, axes = np.linalg.eigh(precision - np.linalg.inv(prior))
+    values, axes = np.linalg.eigh(np.linalg.inv(persons.covariance) - np.linalg.inv(prior))
+    # A posterior that is wider than the prior tells nothing; taken as it is, it would repel.
+    information = (axes * np.maximum(values, 0)[:, None]) @ axes.mT
+    pull = _times(information + np.linalg.inv(prior), persons.mean)
     # Each coefficient has a normal prior with the SD of the residuals times 3.
     spread = np.linalg.inv(x.T @ x + np.eye(x.shape[1]) / 9)
     root_of_spread = np.linalg.cholesky(spread)
@@ -128,9 +129,6 @@ def _conditioned(persons: _Persons, x: Array, rng: np.random.Generator) -> Array
     residual = prior
     kept: list[Array] = []
     for step in range(-_WARM_UP, _BETWEEN_VALUES * (len(persons.standard) - 1) + 1):
-        # A posterior may be wider than its prior, but must stay one.
-        least = -0.5 / max(np.trace(prior), np.trace(residual))
-        information = (axes * np.maximum(values, least)[:, None]) @ axes.mT
         covariance = np.linalg.inv(information + np.linalg.inv(residual))
         mean = _times(covariance, pull + fitted @ np.linalg.inv(residual))
         root = np.linalg.cholesky(covariance)
