@@ -103,12 +103,17 @@ class Priors:
     item_difference: float = 0.25
     time_gamma: float = 0.5
 
+    @property
+    def time_unit(self) -> float:
+        """The times' gamma that does about as much as 1 does to the answers."""
+        return self.time_gamma / 2
+
     def of_times(self) -> "Priors":
         """Give the spike and slab against which the size of the times' gamma is judged.
 
-        They are those of the answers' gamma, in a unit of half of `time_gamma`.
+        They are those of the answers' gamma, times the `time_unit`.
         """
-        shift = float(np.log(self.time_gamma / 2))
+        shift = float(np.log(self.time_unit))
         slab, spike = ((mean + shift, sd) for mean, sd in (self.gamma, self.spike))
         return replace(self, gamma=slab, spike=spike)
 

@@ -61,9 +61,13 @@ class CellValues(NamedTuple):
 
     def among(self, others: "CellValues") -> Array:
         """Mark the cells that the others have too."""
-        own, theirs = ((x.item.astype("int64") << 32) + x.person for x in (self, others))
+        n_persons = 1 + int(max(self.person.max(initial=0), others.person.max(initial=0)))
+        own, theirs = (x.item.astype("int64") * n_persons + x.person for x in (self, others))
         return np.isin(own, theirs)
 
     def beside(self, others: "CellValues") -> "CellValues":
         """Add other cells."""
         return self.in_order(*map(np.concatenate, zip(self, others, strict=True)))
+
+
+NO_CELLS = CellValues.by_item({})

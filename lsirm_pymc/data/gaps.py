@@ -8,7 +8,7 @@ import pandas as pd
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.answers import Answers
-from lsirm_pymc.data.cells import CellValues
+from lsirm_pymc.data.cells import NO_CELLS, CellValues
 from lsirm_pymc.data.family_rule import MOST_GRADED
 from lsirm_pymc.data.responses import Responses, Scale
 
@@ -77,8 +77,10 @@ def with_skips(data: Responses, scored_wrong: bool) -> Responses:
     """Give the skipped cells their item's lowest score, or else no answer."""
     if data.skipped is None:
         return data
-    wrong = data.skipped._replace(value=lowest_scores(data)[data.skipped.item])
-    added = wrong.where(~np.isnan(wrong.value) & scored_wrong)
+    added = NO_CELLS
+    if scored_wrong:
+        wrong = data.skipped._replace(value=lowest_scores(data)[data.skipped.item])
+        added = wrong.where(~np.isnan(wrong.value))
     return _with_cells(data, ~data.cells.among(data.skipped), added)
 
 
@@ -89,7 +91,7 @@ def without_timed_out(data: Responses) -> Responses:
     """
     if (timed_out := data.timed_out) is None:
         return data
-    return _with_cells(data, ~data.cells.among(timed_out), CellValues.by_item({}))
+    return _with_cells(data, ~data.cells.among(timed_out), NO_CELLS)
 
 
 def answered_cells(data: Responses) -> CellValues:
@@ -97,9 +99,8 @@ def answered_cells(data: Responses) -> CellValues:
 
     An item that was not shown has no cell.
     """
-    none = CellValues.by_item({})
-    timed_out = data.timed_out or none
-    skipped = data.skipped or none
+    timed_out = data.timed_out or NO_CELLS
+    skipped = data.skipped or NO_CELLS
     skipped = skipped.where(~skipped.among(timed_out))
     tried = data.cells.where(~data.cells.among(timed_out) & ~data.cells.among(skipped))
     tried = tried.beside(timed_out)
@@ -109,5 +110,5 @@ def answered_cells(data: Responses) -> CellValues:
 def solving_times(data: Responses) -> CellValues:
     """Give the times of those answers and attempts. The time of a skip is another matter."""
     cells = answered_cells(data)
-    times = data.times or CellValues.by_item({})
+    times = data.times or NO_CELLS
     return times.where(times.among(cells.where(cells.value > 0)))

@@ -20,7 +20,8 @@ def cell_key(family: Family) -> str:
     """Enter a family's cell in `CELLS`, under a key that changes with its code."""
     if family.kernel is None:
         raise ValueError(f"The family {family.name!r} has no kernel cell.")
-    digest = sha256(b"".join(map(_bytecode, family.kernel[:2]))).hexdigest()
+    compiled = family.kernel.cell, family.kernel.item_term
+    digest = sha256(b"".join(map(_bytecode, compiled))).hexdigest()
     key = f"{family.name}-{digest[:12]}"
     CELLS[key] = family.kernel
     return key

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.data.cells import CellValues
+from lsirm_pymc.data.cells import NO_CELLS, CellValues
 from lsirm_pymc.data.gaps import answered_cells, solving_times, with_skips, without_timed_out
 from lsirm_pymc.data.responses import Responses, Scale
 from lsirm_pymc.families import family_named
@@ -52,9 +52,9 @@ def _has_cells(cells: CellValues, data: Responses) -> Array:
 
 
 def _times(data: Responses, form: ItemForm, known: Responses) -> Outcome:
-    fitted = solving_times(known)
     times = solving_times(data)
-    timed_out = times.among(data.timed_out or times)
+    fitted = times if known is data else solving_times(known)
+    timed_out = times.among(data.timed_out or NO_CELLS)
     log_speed = np.where(timed_out, log_speed_floors(known)[times.item], -np.log(times.value))
     ends = -np.log([fitted.value.max(), fitted.value.min()])
     scale = Scale("log_speed", tuple(ends.tolist()))
@@ -69,8 +69,9 @@ def _times(data: Responses, form: ItemForm, known: Responses) -> Outcome:
 
 def _answering(data: Responses, form: ItemForm, known: Responses) -> Outcome:
     scale = Scale("binary", (0.0, 1.0))
-    shown = _has_cells(answered_cells(known), known)
-    design = _design(data, answered_cells(data), scale, shown, ndim=0)
+    cells = answered_cells(data)
+    fitted = cells if known is data else answered_cells(known)
+    design = _design(data, cells, scale, _has_cells(fitted, known), ndim=0)
     variables = {"theta": "answering", "beta": "answering_beta"}
     if form.slopes:
         variables["alpha"] = "answering_alpha"

@@ -80,7 +80,7 @@ class TimeWeight(Weight):
 
     @property
     def unit(self) -> float:
-        return self.target.form.priors.time_gamma / 2
+        return self.target.form.priors.time_unit
 
     @property
     def names(self) -> tuple[str, str, str] | None:

@@ -62,7 +62,7 @@ def _add_slopes(name: str, mean_prior: Pair, priors: Priors) -> None:
 
 
 def _add_time_map(building: Building) -> TensorVariable:
-    """Add the times' gamma and any positions of their own. Give what distance takes on average."""
+    """Add the times' gamma and any positions of their own. Give gamma times the mean distance."""
     sd = building.priors.time_gamma
     declare_prior(f"time_gamma ~ {normal_text((0, sd))}")
     gamma = declare(pm.Normal("time_gamma", 0, sd), "population", scale="in log time")

@@ -245,6 +245,20 @@ class ItemModel:
             observe("y", ItemLikelihood(building.design), building.inputs, "cell", blueprint)
         return model
 
+    def as_part_of(self, joint: Description, form: ItemForm) -> Description:
+        """Describe this model, in this form, as a part of a joint one."""
+        return replace(
+            joint,
+            kind="items",
+            name=self.name,
+            title=self.title,
+            source=self.source,
+            equations=form.equations(),
+            origin="joint_part",
+            items=form,
+            network=None,
+        )
+
     def _check_heeded(self, building: Building) -> None:
         """Refuse options that no component acts on."""
         terms = building.terms

@@ -17,7 +17,7 @@ def outcome_scales(fit: ItemPosterior, most: int | None) -> list[AbilityScale]:
     """Give what each outcome's trait is measured against."""
     return [
         AbilityScale(item_penalties(x), np.flatnonzero(x.design.fitted), [], has_testlets=False)
-        for x in fit.predictors(most)[1:]
+        for x in fit.outcome_predictors(most)
     ]
 
 
@@ -71,7 +71,7 @@ def _skip_columns(outcome: Outcome, predictor: Predictor, ci_prob: float) -> dic
 def outcome_item_columns(fit: ItemPosterior, most: int, ci_prob: float) -> dict[str, Array]:
     """Summarise the items' times and skips; an item that has no such cell gets NaN."""
     columns: dict[str, Array] = {}
-    for outcome, predictor in zip(fit.outcomes, fit.predictors(most)[1:], strict=True):
+    for outcome, predictor in zip(fit.outcomes, fit.outcome_predictors(most), strict=True):
         summarise = _time_columns if outcome.name == "time" else _skip_columns
         for name, values in summarise(outcome, predictor, ci_prob).items():
             columns[name] = np.where(outcome.design.fitted, values, np.nan)

@@ -8,7 +8,10 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.outcomes import Outcome
 from lsirm_pymc.models.description import Description
 from lsirm_pymc.models.forms import ItemForm
-from lsirm_pymc.models.registry import item_model
+from lsirm_pymc.models.irt.irt1pl import IRT1PL
+from lsirm_pymc.models.irt.irt2pl import IRT2PL
+from lsirm_pymc.models.irt.lsirm1pl import LSIRM1PL
+from lsirm_pymc.models.irt.lsirm2pl import LSIRM2PL
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.layout import group_of, write_design
 from lsirm_pymc.results.saved import as_fit
@@ -17,18 +20,10 @@ _PARTS = {"times": "time", "answering": "answering"}
 _OF_DATA = ("observed_data", "constant_data", "responses", "evidence", "time_evidence", "lsirm")
 
 
-def _as_part(fit: ItemPosterior, form: ItemForm, **changes: object) -> Description:
-    model = item_model(("lsirm" if form.ndim else "irt") + ("2pl" if form.slopes else "1pl"))
-    description = replace(fit.description, **changes)  # type: ignore[arg-type]
-    return replace(
-        description,
-        name=model.name,
-        title=model.title,
-        source=model.source,
-        equations=form.equations(),
-        origin="joint_part",
-        items=form,
-    )
+def _as_part(fit: ItemPosterior, form: ItemForm) -> Description:
+    with_map, without_map = (LSIRM2PL, IRT2PL) if form.slopes else (LSIRM1PL, IRT1PL)
+    model = with_map if form.ndim else without_map
+    return model.as_part_of(fit.description, form)
 
 
 def _answers(fit: ItemPosterior) -> xr.DataTree:
@@ -74,9 +69,8 @@ def _other(fit: ItemPosterior, outcome: Outcome) -> xr.DataTree:
         groups=fit.form.groups,
     )
     roles = {names[name]: role for name, role in fit.description.roles.items() if name in names}
-    description = _as_part(
-        fit,
-        form,
+    description = replace(
+        _as_part(fit, form),
         inputs=tuple(outcome.variables),
         roles=roles,
         scales={},

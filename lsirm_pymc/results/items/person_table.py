@@ -106,7 +106,7 @@ def tabulate_persons(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
     every = -(-predictor.n_draws // affordable(n_persons * n_items, 3e7))
     of_outcomes = [name for outcome in fit.outcomes for name in outcome.variables.values()]
     draws = fit.joint(predictor.n_draws, of_outcomes)
-    scales = outcome_scales(fit, predictor.n_draws) if fit.outcomes else []
+    scales = outcome_scales(fit, predictor.n_draws)
     blocks = []
     for persons in chunks(predictor):
         columns = person_columns(predictor, persons, scale, ci_prob, every)

@@ -69,13 +69,16 @@ class ItemPosterior(Posterior):
         """The cells of the answers, and then those of each outcome."""
         return [self.design, *(outcome.design for outcome in self.outcomes)]
 
-    def predictors(self, most: int | None = None) -> list[Predictor]:
-        """Make a predictor for each of the `designs`, from the same draws."""
-        others = (
+    def outcome_predictors(self, most: int | None = None) -> list[Predictor]:
+        """Make a predictor for each of the `outcomes`, from at most `most` draws."""
+        return [
             Predictor(outcome.design, outcome.inputs(self.joint(most, outcome.variables.values())))
             for outcome in self.outcomes
-        )
-        return [self.predictor(most), *others]
+        ]
+
+    def predictors(self, most: int | None = None) -> list[Predictor]:
+        """Make a predictor for each of the `designs`, from the same draws."""
+        return [self.predictor(most), *self.outcome_predictors(most)]
 
     @cached_property
     def observed_persons(self) -> Array:

@@ -103,8 +103,7 @@ def tabulate_items(fit: ItemPosterior, ci_prob: float) -> pd.DataFrame:
 
     table = pd.DataFrame(columns, data.items)
     table.loc[~fit.design.fitted] = np.nan
-    if fit.outcomes:
-        table = table.assign(**outcome_item_columns(fit, predictor.n_draws, ci_prob))
+    table = table.assign(**outcome_item_columns(fit, predictor.n_draws, ci_prob))
     if fit.traits and fit.trait_of(0) != "theta":
         table["trait"] = [fit.trait_of(item) for item in range(len(table))]
     answers = [data.value[data.cells_of(item)] for item in range(len(table))]

@@ -46,14 +46,7 @@ def response_part(idata: xr.DataTree) -> xr.DataTree:
     model = item_model(str(joint.network.response))
     possible = [*INPUT_DIMS, *(name for family in form.item_families() for name in family.dims)]
     description = replace(
-        joint,
-        kind="items",
-        name=model.name,
-        title=model.title,
-        source=model.source,
-        equations=form.equations(),
-        origin="joint_part",
-        network=None,
+        model.as_part_of(joint, form),
         inputs=tuple(name for name in dict.fromkeys(possible) if name in posterior),
         roles=roles,
     )

@@ -44,13 +44,17 @@ def rivals_of(idata: xr.DataTree) -> list[str]:
     return list(gains.index[gains > max(_RIVAL_SHARE * log_bayes_factor, _LEAST_RIVAL_GAIN)])
 
 
+def _only_times_need_it(of_answers: str, of_times: str) -> bool:
+    return of_answers != "needed" and of_times != "not needed"
+
+
 def map_is_the_times_alone(idata: xr.DataTree) -> bool:
     """Tell whether a shared map is needed for the times, and not clearly for the answers."""
     if "time_evidence" not in idata.children or ItemFit(idata).form.separate_maps:
         return False
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         answers, times = evidence(idata).by_outcome
-    return answers.verdict != "needed" and times.verdict != "not needed"
+    return _only_times_need_it(answers.verdict, times.verdict)
 
 
 def _tail_gain(fit: ItemFit) -> float:
@@ -280,10 +284,13 @@ def evidence(idata: xr.DataTree) -> Evidence:
             "outlying times can make so faint a map. Blank the rapid guesses and long pauses, and "
             "fit again"
         )
+    outcome = "answers" if fit.form.times else ""
+    if fit.form.is_of_times:
+        outcome = "times"
     meaning = _meaning(fit, verdict)
     times = evidence(outcome_part(idata, "times")) if "time_evidence" in idata.children else None
     is_shared = fit.form.times and not fit.form.separate_maps
-    if is_shared and times and times.verdict != "not needed" and verdict != "needed":
+    if is_shared and times and _only_times_need_it(verdict, times.verdict):
         meaning += (
             " That is the map which they share with the times. To see whether they need one of "
             'their own, fit with maps="separate".'
@@ -308,7 +315,7 @@ def evidence(idata: xr.DataTree) -> Evidence:
         fit.data.suspect_reversed,
         tuple(_cautions(fit, verdict)),
         meaning.strip(),
-        "times" if fit.form.is_of_times else "answers" if fit.form.times else "",
+        outcome,
         times,
         fit.form.unit,
     )
