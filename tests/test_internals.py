@@ -15,6 +15,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.raise_op import Assert
 from scipy import stats
 
 from lsirm_pymc.internals import lanes, native, nuts
@@ -90,7 +91,7 @@ def test_a_graph_becomes_a_c_function_whose_code_serves_any_data():
     rng = np.random.default_rng(0)
     matrices = [rng.normal(size=shape) for shape in ((3, 4), (6, 5))]
     functions = [compiled(matrix) for matrix in matrices]
-    assert functions[0].address == functions[1].address
+    assert functions[0].code is functions[1].code
     for function, matrix in zip(functions, matrices, strict=True):
         x = rng.normal(size=(matrix.shape[1], 2))
         value, gradient = function(x.ravel())
@@ -111,6 +112,9 @@ def test_a_failed_check_in_a_graph_gives_no_density_and_raises_nothing():
     function = native.native_function([x], [()], pm.logp(pm.Normal.dist(0, x), 0.0))
     assert function(np.array([1.0]))[0] == pytest.approx(stats.norm.logpdf(0))
     assert not np.isfinite(function(np.array([-1.0]))[0])
+    asserting = native.native_function([x], [()], Assert()(x, x > 0) ** 2)
+    assert asserting(np.array([3.0])) == (9, 6)
+    assert np.isnan(asserting(np.array([-3.0]))[0])
 
 
 def test_an_ops_compiled_code_can_be_called_from_python():

@@ -71,7 +71,7 @@ def test_the_kernel_and_the_graph_agree_with_the_oracle(case):
 
 def test_one_compiled_density_serves_every_size():
     small, large = (target_of(built("reciprocal kinds", n)[2]).density for n in (12, N))
-    assert small.address == large.address
+    assert small.code is large.code
 
 
 def reciprocal(family, **parameters):
