@@ -10,6 +10,8 @@ from conftest import clustered_data, mixed_data, null_data, quick, read, shared
 from scipy.special import logsumexp
 
 import lsirm_pymc as lp
+from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.kernel import predictor
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import Correlator
 from lsirm_pymc.stats.compare.psis import leave_one_out
@@ -36,6 +38,39 @@ def test_loo_and_waic_match_their_definitions(mixed):
     values = values.reshape(-1, values.shape[-1])
     waic = (np.log(np.exp(values).mean(axis=0)) - values.var(axis=0, ddof=1)).sum()
     assert lp.waic(mixed).elpd == pytest.approx(waic) and "waic" in repr(lp.waic(mixed))
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [("binary", {}), ("binary", {"guessing": 0.2}), ("graded", {}), ("partial_credit", {})],
+)
+def test_single_precision_changes_no_log_probability_or_expectation(family, options, monkeypatch):
+    monkeypatch.setattr(predictor, "_MANY", 0)
+    data = lp.simulate("lsirm2pl", n_persons=61, n_items=4, family=family, random_seed=1).data
+    target = ItemTarget(lp.lsirm2pl(data, family=family, **options))
+    points = np.random.default_rng(0).normal(0, 0.8, (1, 50, target.size))
+    inputs = {name: x[0] for name, x in target.evaluate(points, target.inputs).items()}
+    exact = predictor.Predictor(target.design, inputs)
+    quick = exact.quick()
+    for item in range(4):
+        cells = target.design.cells_of(item)
+        eta = exact.eta(item, target.design.person[cells])
+        expected = exact.log_density(item, target.design.y[cells], eta)
+        found = quick.log_likelihood(item)
+        assert found.dtype == np.float32
+        np.testing.assert_allclose(found, expected, atol=2e-5, rtol=1e-5)
+        np.testing.assert_allclose(exact.log_likelihood(item), expected)
+        rounded = quick.expected(item, eta.astype("float32"))
+        np.testing.assert_allclose(rounded, exact.expected(item, eta), atol=1e-5)
+
+
+def test_loo_in_single_precision_is_that_in_double(clustered, monkeypatch):
+    monkeypatch.setattr(predictor, "_MANY", np.inf)
+    exact = lp.loo(clustered)
+    monkeypatch.setattr(predictor, "_MANY", 0)
+    quick = lp.loo(clustered)
+    assert 0 < np.abs(quick.elpd_i - exact.elpd_i).max() < 1e-4
+    np.testing.assert_allclose(quick.pareto_k, exact.pareto_k, atol=0.01)
 
 
 @pytest.mark.parametrize("ic", ["loo", "waic"])

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.core.arrays import Functions, Tensor
 from lsirm_pymc.data.limits import check_size
 from lsirm_pymc.errors import DataError
 from lsirm_pymc.families.base import Auxiliary, Family
@@ -41,6 +42,12 @@ class Categorical(Family):
     @abstractmethod
     def at_least(self, eta: Array, auxiliary: Auxiliary) -> Array:
         """Compute P(y >= k) for k from 1, along a new last axis."""
+
+    def log_probability(
+        self, xp: Functions, answer: float, eta: Array, auxiliary: Auxiliary
+    ) -> Tensor:
+        """Compute `log_density` for cells of one item that all have the same answer."""
+        return self.log_density(xp, np.full(eta.shape[-1], answer, eta.dtype), eta, auxiliary)
 
     def probabilities(self, eta: Array, auxiliary: Auxiliary) -> Array:
         """Compute the probability of each category, along a new last axis."""

@@ -22,8 +22,6 @@ from lsirm_pymc.families.binary import log_sigmoid
 from lsirm_pymc.families.thresholds import WithThresholds
 from lsirm_pymc.internals.lanes import Lanes, add_to, fill, if_equal, inlined
 
-_FAR = 300.0  # logits, within which no product of exponentials overflows
-
 
 @inlined
 def _cell(
@@ -84,12 +82,21 @@ class Graded(WithThresholds):
             - has_above * xp.softplus(eta + failed)
         )
 
+    def log_probability(
+        self, xp: Functions, answer: float, eta: Array, auxiliary: Auxiliary
+    ) -> Tensor:
+        # One cell's thresholds stand for all, so that the term of their gap is computed once.
+        return self.log_density(
+            xp, np.array([answer]), eta, auxiliary._replace(row=auxiliary.row[:1])
+        )
+
     def at_least(self, eta: Array, auxiliary: Auxiliary) -> Array:
         # Each category's table lies together in memory, and all share one exponential of eta.
         of_steps = np.moveaxis(np.exp(-np.asarray(auxiliary.values)), -1, 0)
         if of_steps.shape[-1] > 1:
             of_steps = np.take(of_steps, auxiliary.row, axis=-1)
-        of_eta = np.exp(-np.clip(eta, -_FAR, _FAR))
+        far = 0.4 * math.log(np.finfo(eta.dtype).max)  # so that no product overflows
+        of_eta = np.exp(-np.clip(eta, -far, far))
         return np.moveaxis(np.array([1 / (1 + of_eta * one) for one in of_steps]), 0, -1)
 
     def counts(self, y: Array, width: int) -> Array:

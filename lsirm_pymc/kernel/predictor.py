@@ -5,13 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from lsirm_pymc.core.aliases import Array, Draws
-from lsirm_pymc.core.arrays import NUMPY
+from lsirm_pymc.core.arrays import NUMPY, Functions
 from lsirm_pymc.families.base import Auxiliary
 from lsirm_pymc.families.categorical import Categorical
 from lsirm_pymc.kernel.design import Design
+from lsirm_pymc.kernel.single import SINGLE
 from lsirm_pymc.kernel.structure import Persons
 
 STEP = 1e-4  # of eta, for derivatives
+_MANY = 10_000_000  # cells times draws
 
 
 class Predictor:
@@ -20,7 +22,8 @@ class Predictor:
     Results are shaped (draw, person). Answers are coded as in `Design.y`.
     """
 
-    def __init__(self, design: Design, inputs: Draws) -> None:
+    def __init__(self, design: Design, inputs: Draws, xp: Functions = NUMPY) -> None:
+        self._xp = xp
         self.design = design
         self.inputs = inputs
         self._by_family = {
@@ -31,6 +34,17 @@ class Predictor:
     def n_draws(self) -> int:
         """The number of draws."""
         return len(self.inputs["beta"])
+
+    def quick(self) -> Predictor:
+        """Give a predictor in single precision, if that suits the items and saves much time.
+
+        Each person's draws then lie together in memory. A log probability is off by about 1e-6.
+        """
+        design = self.design
+        if self.n_draws * len(design.y) < _MANY or not design.categorical[design.fitted].all():
+            return self
+        inputs = {name: np.array(x, "float32", order="F") for name, x in self.inputs.items()}
+        return Predictor(design, inputs, SINGLE)
 
     def eta(self, item: int, persons: Persons) -> Array:
         """Compute the linear predictor."""
@@ -61,11 +75,17 @@ class Predictor:
     def log_likelihood(self, item: int, some: slice = slice(None)) -> Array:
         """Compute the log likelihood of an item's observed cells, or of `some` of them."""
         cells = self.design.cells_of(item)
-        answering = self.design.person[cells][some]
-        persons: Persons = answering
-        if len(answering) and answering[-1] - answering[0] < len(answering):
-            persons = slice(answering[0], answering[-1] + 1)  # a view, where no gap forces a copy
-        return self.log_density(item, self.design.y[cells][some], self.eta(item, persons))
+        persons = self.design.person[cells][some]
+        y = self.design.y[cells][some]
+        family = self.design.families[item]
+        if not isinstance(family, Categorical):
+            return self.log_density(item, y, self.eta(item, persons))
+        found = np.empty((self.n_draws, len(y)), self.inputs["beta"].dtype, order="F")
+        for answer in np.unique(y).tolist():
+            eta = self.eta(item, persons[y == answer])
+            auxiliary = self._auxiliary(item, eta)
+            found[:, y == answer] = family.log_probability(self._xp, answer, eta, auxiliary)
+        return found
 
     def draw(self, item: int, eta: Array, rng: np.random.Generator) -> Array:
         """Draw an answer for each eta."""
@@ -93,7 +113,9 @@ class Predictor:
         auxiliary = self._auxiliary(item, eta)
         if isinstance(family, Categorical):
             levels = design.data.levels[item]
-            return levels[0] + np.einsum("...k,k", family.at_least(eta, auxiliary), np.diff(levels))
+            at_least = np.moveaxis(family.at_least(eta, auxiliary), -1, 0)
+            rises = np.diff(levels).tolist()
+            return levels[0] + sum(p * rise for p, rise in zip(at_least, rises, strict=True))
         return design.centre[item] + design.unit[item] * family.mean(eta, auxiliary)
 
     def moments(self, item: int, eta: Array) -> tuple[Array, Array]:

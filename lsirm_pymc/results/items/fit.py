@@ -144,10 +144,10 @@ class ItemFit(ItemPosterior, Fit):
 
     def _expected(self) -> pd.DataFrame:
         table = self._table_of_constants()
-        predictor = self.predictor(affordable(table.size, 1e8, 200, 4000))
+        predictor = self.predictor(affordable(table.size, 1e8, 200, 4000)).quick()
         for persons, item in product(chunks(predictor), self.design.fitted_items):
             eta = predictor.eta(item, persons)
-            table[persons, item] = predictor.expected(item, eta).mean(axis=0)
+            table[persons, item] = predictor.expected(item, eta).mean(axis=0, dtype=float)
         return pd.DataFrame(table, self.data.persons, self.data.items)
 
     def imputed(self, count: int, rng: np.random.Generator) -> list[pd.DataFrame]:

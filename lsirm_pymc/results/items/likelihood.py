@@ -46,7 +46,7 @@ def likelihood_of_cells(
     fit: ItemPosterior, most_draws: int | None, every: int = 1
 ) -> LogLikelihood:
     """Give the log likelihood of the cells, or of one in `every`; those of outcomes come last."""
-    predictors = fit.predictors(most_draws)
+    predictors = [one.quick() for one in fit.predictors(most_draws)]
     predictor = predictors[0]
     size = every * max(1, NUMBERS_IN_A_BLOCK // predictor.n_draws)
     blocks: list[LikelihoodBlock] = [

@@ -37,7 +37,7 @@ def pointwise(
     """Measure each block's points, on all cores, and join each measure's parts."""
     with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
         parts = list(pool.map(lambda block: measure(block()), blocks))
-    return [np.concatenate(one) for one in zip(*parts, strict=True)]
+    return [np.concatenate(one, dtype=float) for one in zip(*parts, strict=True)]
 
 
 def log_mean_exp(values: Array) -> Array:
@@ -201,7 +201,7 @@ def add_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     """
     fit = ItemFit(idata, mode=None).exact("The pointwise log likelihood")
     fit.refuse_summarised("The log likelihood of each cell", 'Use loo with by="person".')
-    values = np.hstack([block() for block in likelihood_of_cells(fit, None).blocks])
+    values = np.hstack([block() for block in likelihood_of_cells(fit, None).blocks], dtype=float)
     values = values.reshape(len(fit.chains), -1, values.shape[1])
     coords = {name: fit.person_group[name].values for name in ("chain", "draw")}
     name = next(key for key, y in idata["observed_data"].data_vars.items() if y.dims == ("cell",))

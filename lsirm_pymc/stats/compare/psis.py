@@ -30,32 +30,39 @@ def _fit_pareto(excess: Array) -> tuple[float, float]:
     if quartile <= excess[0]:
         return np.nan, np.nan
     m = 30 + int(np.sqrt(n))
-    candidates = (np.sqrt(m / (np.arange(m) + 0.5)) - 1) / (3 * quartile) - 1 / excess[-1]
-    shapes = np.array([_mean_log1p(candidate, excess) for candidate in candidates])
-    profile = n * (np.log(candidates / shapes) - shapes - 1)
+    candidates = np.empty(m)
+    profile = np.empty(m)
+    for k in range(m):
+        candidates[k] = (np.sqrt(m / (k + 0.5)) - 1) / (3 * quartile) - 1 / excess[-1]
+        shape = _mean_log1p(candidates[k], excess)
+        profile[k] = n * (np.log(candidates[k] / shape) - shape - 1)
     weights = np.exp(profile - profile.max())
     best = (weights * candidates).sum() / weights.sum()
-    shape = np.log1p(best * excess).mean()
+    shape = _mean_log1p(best, excess)
     # The shape is drawn towards 0.5 with the weight of ten draws.
     return (n * shape + 5) / (n + 10), shape / best
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _smooth(ratios: Array, tail: int) -> tuple[Array, Array]:
-    """From rows with the largest ratios sorted at the end, find log E[1 / ratio] and the shape."""
-    result = np.empty(len(ratios))
-    shapes = np.empty(len(ratios))
+def _smooth(tails: Array, body: Array, draws: int) -> tuple[Array, Array]:
+    """Find each cell's log E[1 / ratio], and the shape.
+
+    A row of `tails` is a cut-off and the sorted ratios above it. `body` sums all other ratios.
+    """
+    result = np.empty(len(tails))
+    shapes = np.empty(len(tails))
+    tail = tails.shape[1] - 1
     log_survival = np.log1p(-(np.arange(tail) + 0.5) / tail)
-    for cell, row in enumerate(ratios):
-        cutoff = row[-tail - 1]
-        largest = row[-tail:]
+    for cell, row in enumerate(tails):
+        cutoff = row[0]
+        largest = row[1:]
         shapes[cell], scale = _fit_pareto(largest - cutoff)
         smoothed = largest
         if np.isfinite(shapes[cell]):
             rise = scale * np.expm1(-shapes[cell] * log_survival) / shapes[cell]
             smoothed = np.minimum(cutoff + rise, largest[-1])
-        weighted = len(row) - tail + (smoothed / largest).sum()
-        result[cell] = np.log(weighted / (row[:-tail].sum() + smoothed.sum()))
+        weighted = draws - tail + (smoothed / largest).sum()
+        result[cell] = np.log(weighted / (body[cell] + smoothed.sum()))
     return result, shapes
 
 
@@ -64,8 +71,10 @@ def leave_one_out(log_likelihood: Array, reff: float) -> tuple[Array, Array]:
     draws = len(log_likelihood)
     tail = int(3 * np.sqrt(draws / reff) if draws * reff > 225 else draws / 5)
     lowest = log_likelihood.min(axis=0)
-    ratios = np.ascontiguousarray(np.exp(np.maximum(lowest - log_likelihood, -700)).T)
+    floor = np.log(np.finfo(lowest.dtype).tiny)
+    ratios = np.ascontiguousarray(np.exp(np.maximum(lowest - log_likelihood, floor)).T)
     ratios.partition(draws - tail - 1, axis=1)
     ratios[:, -tail:].sort(axis=1)
-    relative, shapes = _smooth(ratios, tail)
+    body = ratios[:, :-tail].sum(axis=1, dtype=float)
+    relative, shapes = _smooth(ratios[:, -tail - 1 :].astype(float, order="C"), body, draws)
     return lowest + relative, shapes
