@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import gc
 import io
 import os
 import re
@@ -106,6 +107,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for names that the console lacks
     arguments = _parser().parse_args(argv)
+    gc.set_threshold(100_000)  # or collecting takes a fifth of the time of imports and graphs
     try:
         if arguments.run is not read_table_of:
             _give_caches_a_home()

@@ -89,7 +89,8 @@ def _call_graph(typing_context: Context, address: types.Type, arguments: types.T
     def emit(
         context: BaseContext, builder: ir.IRBuilder, call: Signature, values: Sequence[ir.Value]
     ) -> ir.Value:
-        kind = context.call_conv.get_function_type(types.float64, _SIGNATURE.args)
+        convention = context.call_conv  # type: ignore[attr-defined]
+        kind = convention.get_function_type(types.float64, _SIGNATURE.args)
         function = builder.inttoptr(values[0], kind.as_pointer())
         result = cgutils.alloca_once(builder, ir.DoubleType())
         error = cgutils.alloca_once(builder, kind.args[1].pointee)
@@ -170,7 +171,7 @@ class NativeFunction:
         self.code = _compiled.get(key or "") or _compile(graph.py_func, views, key)  # type: ignore[attr-defined]
         if key:
             _compiled[key] = self.code
-        start = self.code.library.get_pointer_to_function(self.code.fndesc.llvm_func_name)
+        start = self.code.library.get_pointer_to_function(self.code.fndesc.llvm_func_name)  # type: ignore[attr-defined]
         self._table = np.array([start, *table], "int64")
         self.address = cast(int, _entry_point().address)
         self.table_address = self._table.ctypes.data

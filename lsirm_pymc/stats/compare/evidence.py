@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import xarray as xr
 from scipy import stats
 
 from lsirm_pymc.core.printing import Block, Printed
+from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.errors import ConvergenceWarning, listing
 from lsirm_pymc.inference.evidence.curve import Curve, Level
 from lsirm_pymc.inference.evidence.peak import Peak
@@ -78,8 +80,17 @@ def _saved_curve(idata: xr.DataTree) -> Curve | Peak:
         mean, sd, mass, error = saved["peak"].values.tolist()
         return Peak(mean, sd, mass, error, priors)
     level = Level(*saved["level"].values.tolist()) if "level" in saved else None
-    gamma, slope, error = (saved[name].values for name in ("grid", "slope", "slope_mcse"))
-    return Curve(gamma, slope, error, priors, level, float(saved.get("both_signs", 1.0)))
+    grid = tuple(tuple(saved[name].values) for name in ("grid", "slope", "slope_mcse"))
+    return _curve(grid, priors, level, float(saved.get("both_signs", 1.0)))
+
+
+@lru_cache(maxsize=4)
+def _curve(
+    grid: tuple[tuple[float, ...], ...], priors: Priors, level: Level | None, both_signs: float
+) -> Curve:
+    """Share one curve between the tables and figures of a fit, as its errors are slow to find."""
+    gamma, slope, error = map(np.array, grid)
+    return Curve(gamma, slope, error, priors, level, both_signs)
 
 
 def verdict_of(curve: Curve | Peak, design: Design) -> tuple[str, str]:

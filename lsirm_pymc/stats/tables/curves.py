@@ -1,11 +1,13 @@
 """Item characteristic, category and information curves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from joblib import cpu_count
 from numpy.typing import ArrayLike
 
 from lsirm_pymc.core.aliases import Array, Labels
@@ -102,6 +104,25 @@ def _parameters(fit: ItemFit, predictor: Predictor) -> pd.DataFrame:
     return pd.DataFrame({name: x.mean(axis=0) for name, x in draws.items()}, fit.data.items)
 
 
+def _averaged(
+    predictor: Predictor, item: int, persons: Array, of_trait: Array
+) -> tuple[Array, Array | None]:
+    """Average over persons, at the trait's part of eta as (draw, theta).
+
+    That gives the expected answer, and the probabilities of any categories along a new first axis.
+    """
+    rest = np.sort(predictor.eta(item, persons), axis=1)
+    # Evenly spaced quantiles of the rest of eta stand for all the persons.
+    shares = (np.arange(_PERSONS) + 0.5) / _PERSONS if np.ptp(rest, axis=1).any() else [0.5]
+    eta = of_trait[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
+    flat = eta.reshape(len(eta), -1)
+    if not predictor.design.categorical[item]:
+        return predictor.expected(item, flat).reshape(eta.shape).mean(axis=2), None
+    chances = np.moveaxis(predictor.probabilities(item, flat), -1, 0)
+    chances = chances.reshape(-1, *eta.shape).mean(axis=3)
+    return np.tensordot(predictor.design.data.levels[item], chances, 1), chances
+
+
 def curves(
     idata: xr.DataTree,
     items: Labels | None = None,
@@ -164,27 +185,19 @@ def curves(
         )
         return pd.DataFrame(dict(columns), grid)
 
+    def averaged(item: int) -> tuple[Array, Array | None]:
+        slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((count, 1))
+        return _averaged(predictor, item, some, slope * grid.to_numpy())
+
     expected = {}
     categories = {}
-    for item in chosen:
-        name = data.items[item]
-        rest = predictor.eta(item, some)
-        # Evenly spaced quantiles of the rest of eta stand for all the persons.
-        shares = (np.arange(_PERSONS) + 0.5) / _PERSONS if np.ptp(rest, axis=1).any() else [0.5]
-        slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((count, 1))
-        eta = (slope * grid.to_numpy())[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
-
-        def averaged(
-            compute: Callable[[int, Array], Array], eta: Array = eta, item: int = item
-        ) -> Array:
-            values = compute(item, eta.reshape(count, -1))
-            return values.reshape(*eta.shape, *values.shape[2:]).mean(axis=2)
-
-        expected[name] = band(averaged(predictor.expected))
-        if design.categorical[item]:
-            chances = np.moveaxis(averaged(predictor.probabilities), -1, 0)
-            for value, draws in zip(data.levels[item], chances, strict=True):
-                categories[name, data.scales[item].label(value)] = band(draws)
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        for item, (means, chances) in zip(chosen, pool.map(averaged, chosen), strict=True):
+            name = data.items[item]
+            expected[name] = band(means)
+            if chances is not None:
+                for value, draws in zip(data.levels[item], chances, strict=True):
+                    categories[name, data.scales[item].label(value)] = band(draws)
 
     information = dict[int, Array]()
     totals = dict[str, Array]()

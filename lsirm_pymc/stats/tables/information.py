@@ -7,14 +7,17 @@ their best weighted sum is I' Cov(s)^-1 I. Without unknowns, that is the sum of 
 """
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import STEP, Predictor
 
-_AT_ONCE = 10_000_000  # numbers
+_AT_ONCE = 500_000  # numbers, so that one item's stay in the processor's cache
 _TINY = 1e-300
 
 
@@ -81,12 +84,14 @@ def information_of(
     first_draw = Predictor(design, {name: x[:1] for name, x in inputs.items()})
     if not any(np.ptp(first_draw.eta(item, persons)) for item in items):
         persons = persons[:1]
-    size = 1 + _AT_ONCE // (len(grid) * len(persons) * 2 * len(items))
-    alone = []
-    together = []
-    for first in range(0, draws, size):
+    size = 1 + _AT_ONCE // (len(grid) * len(persons) * len(items))
+
+    def of_draws(first: int) -> tuple[Array, Array]:
         some = Predictor(design, {name: x[first : first + size] for name, x in inputs.items()})
         each, by_person = zip(*(_scores(some, item, persons, grid) for item in items), strict=True)
-        alone.append(np.array(each))
-        together.append(_together(np.stack(each, axis=2), np.stack(by_person, axis=2), answered))
+        together = _together(np.stack(each, axis=2), np.stack(by_person, axis=2), answered)
+        return np.array(each), together
+
+    with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
+        alone, together = zip(*pool.map(of_draws, range(0, draws, size)), strict=True)
     return np.concatenate(alone, axis=1), np.concatenate(together)
