@@ -387,7 +387,11 @@ def test_a_model_written_by_hand_is_searched_and_recovered(monkeypatch):
         )
     idata = approximately(model, draws=60)
     assert ItemFit(idata).summarised
-    assert np.corrcoef(lp.item_distances(idata)["distance"], pdist(truth["w"]))[0, 1] > 0.98
+    # Of a long run's own draws, one in twenty correlates under 0.946 with their mean.
+    assert np.corrcoef(lp.item_distances(idata)["distance"], pdist(truth["w"]))[0, 1] > 0.94
+    for name in ("gamma", "alpha"):
+        draws = ItemFit(idata)[name]
+        assert np.sqrt(np.mean((draws.mean(axis=0) - truth[name]) ** 2 / draws.var(axis=0))) < 2
 
 
 # ---- Verdicts and flags
