@@ -50,7 +50,7 @@ def profile(name: str) -> dict[str, float]:
     for owner, attribute, stage in STAGES:
         setattr(owner, attribute, clocked(getattr(owner, attribute), stage))
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "import lsirm_pymc.output.folder"], check=True)
+    subprocess.run([sys.executable, "-c", "import lsirm_pymc.workflows.folder"], check=True)
     seconds["Importing"] = time.perf_counter() - began
     with tempfile.TemporaryDirectory() as out:
         TABLES[name]().to_csv(path := Path(out) / "answers.csv", index=False)

@@ -21,6 +21,11 @@ autodoc_typehints = "none"
 autosummary_generate = False
 add_module_names = False
 numpydoc_show_class_members = False
+numpydoc_xref_param_type = True
+numpydoc_xref_ignore = "all"  # but for the package's own types
+numpydoc_xref_aliases = {
+    name: f":class:`~lsirm_pymc.{name}`" for name in lsirm_pymc.__all__ if name[0].isupper()
+}
 
 html_theme = "pydata_sphinx_theme"
 html_title = "lsirm_pymc"

@@ -7,6 +7,7 @@ import sys
 import tomllib
 import warnings
 from dataclasses import replace
+from doctest import DocTestParser
 from importlib.metadata import packages_distributions
 from itertools import chain
 from pathlib import Path
@@ -30,8 +31,14 @@ FLOW = [
 ]  # fmt: skip
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 EXAMPLES = {page.name: "\n".join(code_blocks(page)) for page in PAGES if code_blocks(page)}
-
-
+DOCSTRINGS = {
+    name: "".join(example.source for example in examples)
+    for name in lp.__all__
+    if (examples := DocTestParser().get_examples(getattr(lp, name).__doc__))
+}
+NEED_OWN_DATA = {
+    "align", "distractors", "influence", "mediation", "network", "outcome_part", "plausible_values",
+}  # fmt: skip
 NOTEBOOKS = {file.stem: nbformat.read(file, 4) for file in sorted(ROOT.glob("notebooks/*.ipynb"))}
 
 
@@ -67,6 +74,15 @@ def test_examples_run(page, fits):
     lp.example().data.to_frame().head(120).to_csv("answers.csv")
     exec(EXAMPLES[page], {})
     assert fits
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [name for name in DOCSTRINGS if name not in NEED_OWN_DATA])
+def test_docstring_examples_run(name, fits):
+    data = lp.example().data
+    data.to_frame().to_csv("answers.csv")
+    idata = lp.fit(lp.lsirm2pl(data)) if "idata" in DOCSTRINGS[name] else None
+    exec(DOCSTRINGS[name], {"lp": lp, "pm": pm, "data": data, "idata": idata})
 
 
 @pytest.mark.long

@@ -232,6 +232,11 @@ def responses(
     ------
     DataError
         If the table cannot be read without guessing.
+
+    Examples
+    --------
+    >>> table = lp.example().data.to_frame()
+    >>> print(lp.responses(table, items="A*"))
     """
     if isinstance(table, Responses):
         raise DataError("The table is already a Responses. To read it again, use its .to_frame().")
@@ -385,6 +390,11 @@ def read_responses(
     ------
     DataError
         If the file cannot be read without guessing.
+
+    Examples
+    --------
+    >>> data = lp.read_responses("answers.csv", missing=[99])
+    >>> print(data)
     """
     if in_parts:
         return _in_parts(path, options)

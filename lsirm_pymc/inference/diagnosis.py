@@ -218,5 +218,15 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     Returns
     -------
     Diagnosis
+
+    References
+    ----------
+    Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and
+    localization: an improved R-hat for assessing convergence of MCMC. Bayesian Analysis, 16,
+    667-718.
+
+    Examples
+    --------
+    >>> print(lp.diagnose(idata))
     """
     return judge(idata.children, saved_description(idata), saved_record(idata), {})

@@ -129,6 +129,10 @@ def plot_curves(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> lp.plot_curves(idata, items=["A1", "B1"], observed=True, size=3.5)
     """
     sheet = Sheet(size, titles, notes)
     if observed and (kind != "expected" or options.get("position") is not None):

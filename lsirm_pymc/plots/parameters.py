@@ -79,6 +79,10 @@ def plot_items(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> lp.plot_items(idata, "difficulty").savefig("difficulty.png")
     """
     sheet = Sheet(size, titles, notes)
     table = labelled(item_table(idata, ci_prob=ci_prob))

@@ -282,6 +282,11 @@ def analyse(
         Model name to fit. The first is the one to read, and carries the comparison for `report`.
         That is LOO by cell or, where Pareto k is too high, LOO by person, or else K-fold, which
         waves do not get.
+
+    Examples
+    --------
+    >>> fits = lp.analyse(lp.example().data, ndim=2, random_seed=1)
+    >>> lp.report(fits["lsirm2pl"], "report.html")
     """
     clock = _Clock(max_time)
     data = as_responses(data, groups)

@@ -159,9 +159,16 @@ def compare(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dimensions(Printed):
-    """The comparison `table` and the `fits`, both by ndim, and the `suggested` ndim.
+    """Maps with several numbers of axes, compared.
 
-    That is the smallest whose predictions are within two standard errors, or 4 points, of the best.
+    Attributes
+    ----------
+    table : DataFrame
+        What `compare` gives, by ndim.
+    fits : dict
+        By ndim.
+    suggested : int
+        The smallest ndim that predicts within two standard errors, or 4 points, of the best.
     """
 
     table: pd.DataFrame
@@ -204,6 +211,10 @@ def compare_dimensions(
     Returns
     -------
     Dimensions
+
+    Examples
+    --------
+    >>> lp.compare_dimensions(lp.example().data, ndims=(0, 2)).suggested
     """
     with_map = item_model(model)
     if not with_map.has_map:

@@ -116,6 +116,10 @@ def kfold(
     Returns
     -------
     arviz_stats.ELPDDataLOOKFold
+
+    Examples
+    --------
+    >>> lp.kfold(idata, k=5).elpd
     """
     fit = open_fit(idata, mode=None).exact("kfold")
     if isinstance(fit, ItemFit):

@@ -89,6 +89,10 @@ def null_check(
     Returns
     -------
     NullCheck
+
+    Examples
+    --------
+    >>> lp.null_check(lp.fit(lp.irt2pl(lp.example().data)), replicates=2).false_alarm_rate
     """
     fit = ItemFit(idata, mode=None).exact("null_check")
     fit.refuse_summarised("null_check", "Fit a sample of the persons, or see evidence.")

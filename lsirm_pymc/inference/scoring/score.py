@@ -179,6 +179,11 @@ def score(
     -----
     FitWarning
         If ``ess_low`` is under 50.
+
+    Examples
+    --------
+    >>> new_answers = lp.example().data.to_frame().head()
+    >>> lp.score(idata, new_answers)[["ability", "ability_se"]]
     """
     fit = ItemPosterior(idata, mode)
     form = fit.form

@@ -33,6 +33,15 @@ def gof(
     Returns
     -------
     GoodnessOfFit, or NetworkChecks for a network model
+
+    References
+    ----------
+    Sinharay, Johnson and Stern (2006). Posterior predictive assessment of item response theory
+    models. Applied Psychological Measurement, 30, 298-321.
+
+    Examples
+    --------
+    >>> lp.gof(idata).pairs.query("flagged")
     """
     if draws < 1:
         raise ValueError(f"draws={draws} must be 1 or more.")

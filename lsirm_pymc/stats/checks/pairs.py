@@ -224,6 +224,15 @@ def q3(
     Returns
     -------
     Q3
+
+    References
+    ----------
+    Yen (1984). Effects of local item dependence on the fit and equating performance of the
+    three-parameter logistic model. Applied Psychological Measurement, 8, 125-145.
+
+    Examples
+    --------
+    >>> lp.q3(idata).pairs.query("flagged")
     """
     rng = np.random.default_rng(random_seed)
     fit, note = to_check(ItemFit(idata, mode=None).exact("q3"), persons, draws, rng)

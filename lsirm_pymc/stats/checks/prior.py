@@ -41,6 +41,10 @@ def prior_predictive(
     Returns
     -------
     PriorPredictive
+
+    Examples
+    --------
+    >>> lp.plot_prior(lp.prior_predictive(lp.lsirm2pl(lp.example().data)))
     """
     variable, blueprint = main_variable(model)
     if blueprint.description.kind != "items":

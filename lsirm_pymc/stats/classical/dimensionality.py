@@ -189,6 +189,10 @@ def unidimensionality(
     Returns
     -------
     Unidimensionality
+
+    Examples
+    --------
+    >>> lp.unidimensionality(lp.example().data).p_value
     """
     data = as_responses(data)
     rng = np.random.default_rng(random_seed)

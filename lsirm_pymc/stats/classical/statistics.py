@@ -33,6 +33,10 @@ def item_statistics(data: AnswerTable) -> pd.DataFrame:
         correct (for other items, the mean as a share of the range), and ``item_rest``. That is the
         correlation with the mean of the person's other answers, each less its item's mean; without
         gaps, it equals the correlation with the rest score.
+
+    Examples
+    --------
+    >>> lp.item_statistics(lp.example().data).sort_values("item_rest")
     """
     data = as_responses(data)
     cells = pd.DataFrame({"value": data.value, "share": _shares(data)})

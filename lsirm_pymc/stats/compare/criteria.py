@@ -174,6 +174,16 @@ def waic(idata: xr.DataTree) -> ELPDData:
     arviz_stats.ELPDData
         Its ``warning`` is set if the log likelihood has a variance above 0.4 in over 1% of the
         points; `loo` is then the safer choice.
+
+    References
+    ----------
+    Watanabe (2010). Asymptotic equivalence of Bayes cross validation and widely applicable
+    information criterion in singular learning theory. Journal of Machine Learning Research, 11,
+    3571-3594.
+
+    Examples
+    --------
+    >>> lp.waic(idata).elpd
     """
     likelihood = log_likelihood_of(open_fit(idata, mode=None), "cell")
     in_sample, penalty = pointwise(
@@ -198,6 +208,11 @@ def add_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     Returns
     -------
     DataTree
+
+    Examples
+    --------
+    >>> import arviz as az
+    >>> az.loo(lp.add_log_likelihood(idata))
     """
     fit = ItemFit(idata, mode=None).exact("The pointwise log likelihood")
     fit.refuse_summarised("The log likelihood of each cell", 'Use loo with by="person".')

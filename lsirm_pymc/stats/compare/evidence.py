@@ -275,6 +275,16 @@ def evidence(idata: xr.DataTree) -> Evidence:
     Returns
     -------
     Evidence
+
+    References
+    ----------
+    Gelman and Meng (1998). Simulating normalizing constants: from importance sampling to bridge
+    sampling to path sampling. Statistical Science, 13, 163-185.
+
+    Examples
+    --------
+    >>> found = lp.evidence(lp.fit(lp.lsirm2pl(lp.example().data, gamma="spike_slab")))
+    >>> found.verdict, found.log_bayes_factor
     """
     fit = ItemFit(idata, mode=None).exact("evidence")
     if "evidence" not in idata.children:

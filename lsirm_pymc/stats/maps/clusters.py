@@ -290,6 +290,11 @@ def cluster_items(
     Returns
     -------
     Clusters
+
+    Examples
+    --------
+    >>> clusters = lp.cluster_items(idata)
+    >>> clusters.members()
     """
     return _clusters(idata, "item", method, n_clusters, draws, mode)
 

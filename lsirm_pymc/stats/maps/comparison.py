@@ -134,6 +134,12 @@ def compare_maps(
     Returns
     -------
     MapComparison
+
+    Examples
+    --------
+    >>> answers = lp.example().data.to_frame()
+    >>> first, second = (lp.fit(lp.lsirm2pl(x)) for x in (answers[:200], answers[200:]))
+    >>> print(lp.compare_maps(first, second))
     """
     fits = [ItemFit.of_map(idata).exact("compare_maps") for idata in (first, second)]
     of_first, of_second = (fit.data.items[fit.placed_items] for fit in fits)

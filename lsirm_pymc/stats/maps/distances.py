@@ -74,6 +74,10 @@ def item_distances(
     DataFrame
         Indexed by pair: ``distance`` with its interval, the number ``n`` of persons who answered
         both, and ``indirect`` where nobody did, so that only other items tie the two together.
+
+    Examples
+    --------
+    >>> lp.item_distances(idata).nsmallest(5, "distance")
     """
     fit = ItemFit.of_map(idata, mode)
     chosen = _placed(fit, items)
@@ -100,6 +104,10 @@ def neighbours(
     -------
     DataFrame
         The columns of `item_distances`, indexed by the other item.
+
+    Examples
+    --------
+    >>> lp.neighbours(idata, "A1").head()
     """
     fit = ItemFit.of_map(idata, mode)
     (itself,) = _placed(fit, [item])
@@ -214,6 +222,10 @@ def closeness(
         ``difference`` with its interval. Those describe these very items. ``probability`` is that
         of a lower difference than random groups of the same size have.
         ``indirect`` is the share of its pairs that nobody answered together.
+
+    Examples
+    --------
+    >>> lp.closeness(idata, "true_cluster")
     """
     fit = ItemFit.of_map(idata, mode).exact("closeness")
     members = _members(fit, groups)

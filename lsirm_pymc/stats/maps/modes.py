@@ -27,6 +27,10 @@ def modes(idata: xr.DataTree, *, dropped: bool = False) -> pd.DataFrame:
         measured is NaN: the masses of a very large approximate fit, of a model without a map, of a
         network whose starts all agreed or of persons who cannot be integrated out, and then also
         the weights if there are several.
+
+    Examples
+    --------
+    >>> lp.modes(idata)["weight"]
     """
     fit = Posterior(idata, mode=None)
     table = pd.DataFrame({"weight": fit.weights, "log_mass": np.nan, "mcse": np.nan})

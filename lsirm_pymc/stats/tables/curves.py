@@ -153,6 +153,10 @@ def curves(
     Returns
     -------
     Curves
+
+    Examples
+    --------
+    >>> lp.curves(idata, ["A1", "B1"]).expected.loc["A1"]
     """
     fit = ItemFit(idata, mode, slab=position is not None).warn_if_unconverged()
     data = fit.data

@@ -126,6 +126,11 @@ def dif(
     Returns
     -------
     Dif
+
+    Examples
+    --------
+    >>> data = lp.simulate("irt2pl", n_persons=400, n_items=10, groups=2).data
+    >>> lp.dif(data, "group").table.query("flagged")
     """
     data = as_responses(data)
     check_names("by", [by], data.person_info.columns, "columns of person_info")

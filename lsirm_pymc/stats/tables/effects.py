@@ -67,6 +67,11 @@ def effect_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0)
         Indexed by the names that `hypothesis` takes, with ``mean``, ``lower``, ``upper`` and
         ``sd``. Effects are in logits; under a 2PL, those of persons alone are on theta's scale.
         ``scale`` names any that are on a log or logit scale.
+
+    Examples
+    --------
+    >>> explained = lp.fit(lp.irt1pl(lp.example().data, formula="true_cluster"))
+    >>> lp.effect_table(explained)
     """
     fit = Posterior(idata, mode)
     table = tabulate_entries(fit, population(fit, *STRICTLY_JUDGED), ci_prob)

@@ -88,6 +88,10 @@ def hypothesis(
     Returns
     -------
     Hypothesis
+
+    Examples
+    --------
+    >>> print(lp.hypothesis(idata, "beta[A1] > beta[A2]"))
     """
     fit = Posterior(idata, mode).exact("hypothesis")
     text, values = _with_identifiers(claim, fit)

@@ -24,16 +24,25 @@ def item_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -
     Returns
     -------
     DataFrame
-        Indexed by item. ``easiness`` is beta less gamma times the item's mean distance from the
-        persons, and ``difficulty`` is -easiness / alpha, so that eta is on average
-        ``discrimination`` times (theta - difficulty). Then come the slope ``alpha``, the raw
-        ``beta``, the family's parameters, the position ``w1, w2, ...``, any ``trait``, the
-        ``family``, the number ``n`` and ``mean`` of the answers, a ``note`` on items without
-        information, and the columns of `item_info`. Items that were read with a key have any
-        ``better_key``. A linked fit marks each ``anchor``, with its ``drift`` in easiness and
-        whether it has ``drifted``. With testlets or items on several traits, a 2PL has
-        ``alpha_NAME`` and the standardised ``loading_NAME`` on each. A network model gives its
-        items' positions and parameters, and an item network their ``strength``.
+        Indexed by item, with these columns and those of ``item_info``.
+
+        ``easiness``
+            Beta, less gamma times the item's mean distance from the persons.
+        ``difficulty``, ``discrimination``
+            The b and a of the textbooks: eta is on average a (theta - b).
+        ``alpha``, ``beta``, ``w1, w2, ...``
+            The model's own slope, intercept and position. A family adds its parameters.
+        ``trait``, ``family``, ``n``, ``mean``, ``note``
+            What the item measures, its answers, and why it may carry no information.
+        ``better_key``
+            With a key, any option that fits better.
+        ``anchor``, ``drift``, ``drifted``
+            In a linked fit, whether the item links, and how far its easiness has moved.
+        ``alpha_NAME``, ``loading_NAME``
+            With testlets or items on several traits, the slope and standardised loading on each.
+
+        A network model gives its items' positions and parameters, and an item network their
+        ``strength``.
 
     Examples
     --------
@@ -70,15 +79,26 @@ def person_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0)
     Returns
     -------
     DataFrame
-        Indexed by person. ``ability`` is theta, less the part of gamma times the person's mean
-        distance from the items that is above average, over the mean slope. ``ability_se`` is its
-        posterior SD, and ``percentile`` its rank among the persons' estimates.
-        ``expected_score`` is
-        the expected total over all items, answered or not. Then come the raw ``theta``, the
-        position ``z1, z2, ...``, the ``sum_score`` of the ``n`` answers given, a ``note`` on
-        persons whose place the prior sets, and the columns of `person_info`. With several traits,
-        each has its own ``ability_NAME`` and ``theta_NAME``. A network model gives positions,
-        effects, memberships and degrees.
+        Indexed by person, with these columns and those of ``person_info``.
+
+        ``ability``, ``ability_se``, ``percentile``
+            The score to report, its posterior SD, and its rank among the persons' estimates. It is
+            theta, less what the person's distances from the items cost beyond the average: gamma
+            times the excess in mean distance, over the mean slope.
+        ``expected_score``
+            The expected total over all items, answered or not.
+        ``theta``, ``z1, z2, ...``
+            The model's own trait and position.
+        ``sum_score``, ``n``, ``note``
+            The total of the answers given, their number, and whether the prior sets the place.
+        ``ability_NAME``, ``theta_NAME``
+            With several traits, those of each.
+
+        A network model gives positions, effects, memberships and degrees.
+
+    Examples
+    --------
+    >>> lp.person_table(idata)[["ability", "ability_se", "percentile"]]
     """
     return open_fit(idata, mode).person_table(ci_prob)
 

@@ -27,6 +27,11 @@ def predict(
         Persons by items, or for a model of ties from row to column. The posterior expectation is
         in the user's values, with text answers counted by their rank from 0. An imputed table
         keeps what was observed, and fills each gap from one posterior draw.
+
+    Examples
+    --------
+    >>> expected = lp.predict(idata)
+    >>> imputed_tables = lp.predict(idata, draws=20, random_seed=1)
     """
     fit = open_fit(idata, mode=None).warn_if_unconverged()
     if draws is None:

@@ -88,6 +88,10 @@ def summary(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> Summary:
     Returns
     -------
     Summary
+
+    Examples
+    --------
+    >>> print(lp.summary(idata))
     """
     fit = open_fit(idata)
     return Summary(
