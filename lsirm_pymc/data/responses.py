@@ -1,7 +1,5 @@
 """The `Responses` record: who answered what, stored as observed cells."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
