@@ -63,6 +63,7 @@ from .plots.parameters import plot_persons as plot_persons
 from .plots.parameters import plot_thresholds as plot_thresholds
 from .reports.documents import to_latex as to_latex
 from .reports.documents import to_word as to_word
+from .reports.methods import methods_paragraph as methods_paragraph
 from .reports.page import report as report
 from .reports.paper import paper_table as paper_table
 from .results.alignment import align as align

@@ -78,6 +78,12 @@ def test_the_true_model_comes_first(clustered, classical, ic):
     table = lp.compare({"2PL": classical, "LSIRM": clustered}, ic)
     assert list(table.index) == ["LSIRM", "2PL"]
     assert table.loc["2PL", "elpd_diff"] < -5 * table.loc["2PL", "dse"]
+    assert table["clearly_worse"].tolist() == [False, True]
+
+
+def test_no_model_is_clearly_worse_than_its_own_other_draws(classical):
+    halves = {str(k): classical.isel(draw=slice(k, None, 2), missing_dims="ignore") for k in (0, 1)}
+    assert not lp.compare(halves)["clearly_worse"].any()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

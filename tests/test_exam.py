@@ -155,3 +155,17 @@ def test_a_small_version_of_the_study_of_error_rates(study, count):
             assert outcomes.mean() > 0.3, claim
         elif kind == claims.RATIO:
             assert outcomes.mean() == pytest.approx(1, abs=0.25), claim
+
+
+@pytest.mark.parametrize("last_key", ["A", "B"])
+def test_the_verdict_names_a_wrong_key_and_reading_a_double_mark(last_key):
+    scores = lp.simulate("irt1pl", n_persons=300, n_items=8, random_seed=1).data.to_frame()
+    wrong = np.random.default_rng(1).choice(list("BCD"), scores.shape)
+    table = pd.DataFrame(np.where(scores == 1, "A", wrong), columns=scores.columns)
+    is_miskeyed = last_key == "B"
+    if is_miskeyed:
+        table.iloc[0, 0] = "A,C"
+    data = read(table, key="A" * 7 + last_key)
+    assert any("no option" in note and "A,C" in note for note in data.notes) == is_miskeyed
+    found = lp.evidence(quick(lp.lsirm2pl(data, gamma="spike_slab"), draws=60, max_time=5))
+    assert any("wrong key" in x and "item8" in x for x in found.cautions) == is_miskeyed

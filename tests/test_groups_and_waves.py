@@ -1,5 +1,6 @@
 """Fits with groups and waves: recovery, the tables on them, and all that other fits can do."""
 
+import re
 import warnings
 from dataclasses import replace
 
@@ -96,6 +97,27 @@ def test_change_is_found_where_it_is_and_is_net_of_the_map(trial):
     assert other_way["difference"] == pytest.approx(at_two["difference"])
     with pytest.raises(ValueError, match="since=9"):
         lp.change(trial, since=9)
+
+
+def test_a_move_is_dotted_and_may_be_none_only_where_it_is_not_clear(trial):
+    moves = lp.maps(trial)[0].groups.set_index("group")["shift_probability"].dropna()
+    assert (moves[ARMS[2]] > 0.95).all() and (moves["control"] < 0.95).all()
+    paths = lp.plot_change(trial).axes[1]
+    arrows = [text.arrow_patch for text in paths.texts if text.arrow_patch]
+    assert [arrow.get_linestyle() == ":" for arrow in arrows] == [True, True, False, False]
+    assert len(lp.plot_change(trial, paths=False).axes) == 1
+    waves = lp.change(trial).waves.dropna(subset="shift")
+    assert (waves["shift_lower"] > 0).equals(waves["shift_probability"] >= 0.9)
+
+
+def test_the_methods_tell_of_the_design(trial, classical):
+    text = lp.methods_paragraph(trial)
+    stayed = (trial_of(200, 1).data.person_info["wave"] == 3).sum()
+    told = ["control (n = 100)", f"3 (n = {stayed})", "missed a wave were kept", "Samejima, F."]
+    told += ["alike in all groups and at all waves", "difference between their changes"]
+    assert [words for words in told if words not in text] == []
+    assert f"R-hat {lp.diagnose(trial).max_rhat:.3f}" in text and "infit" not in text
+    assert not re.search("wave|group|Samejima", lp.methods_paragraph(classical))
 
 
 def test_the_tables_of_groups_and_of_persons_agree(trial):

@@ -102,6 +102,16 @@ def test_names_stay_text_in_latex_and_word(tmp_path):
     assert written.rows[1].cells[1].text == "1.00 [0.50, 1.50]"
 
 
+def test_word_gives_an_interval_room_and_turns_the_page_for_many(tmp_path):
+    table = estimates((-10.5, -11.25, -9.75))
+    many = pd.concat([(table + k).add_prefix("abcdef"[k]) for k in range(6)], axis=1)
+    narrow, wide = (docx.Document(lp.to_word(x, tmp_path / "t.docx")) for x in (table, many))
+    name, interval = narrow.tables[0].columns
+    assert interval.width.pt > max(100, 2 * name.width.pt)
+    pages = [document.sections[0] for document in (narrow, wide)]
+    assert [page.page_width > page.page_height for page in pages] == [False, True]
+
+
 @pytest.mark.parametrize("result", [lp.summary, lp.diagnose, lp.cluster_items])
 def test_results_show_as_html_with_names_as_text(clustered, result):
     found = result(clustered)

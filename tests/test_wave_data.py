@@ -135,3 +135,9 @@ def test_each_waves_total_is_no_person():
     with_totals = pd.concat([table, totals]).sort_values("time", kind="stable")
     found = read(with_totals.reset_index(drop=True), wave="time")
     pd.testing.assert_frame_equal(cells(found), cells(read(table, wave="time")))
+
+
+@pytest.mark.parametrize("waves", [("Baseline", "week 8", "week 12"), ("baseline", "6 months")])
+def test_baseline_comes_before_numbered_times(waves):
+    assert list(read(panel(waves[::-1]), wave="time").waves) == list(waves)
+    refused(panel(("screening", *waves)), "wave_order=", wave="time")

@@ -1,7 +1,7 @@
 """The key of multiple-choice items, from a file or from a row of the table."""
 
 import os
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeGuard, cast
 
@@ -132,6 +132,14 @@ def resolved(
     return _from_row(row, frame[~is_key]), frame[~is_key], text
 
 
+def _is_double_mark(value: Cell, others: Iterable[Cell]) -> bool:
+    """Tell whether text such as "AB" or "A,B" names several options that also occur alone."""
+    if not isinstance(value, str):
+        return False
+    letters = [sign for sign in value.casefold() if sign.isalnum()]
+    return len(letters) > 1 and set(letters) <= {str(other).casefold() for other in others}
+
+
 def scoring_notes(
     table: Table, scoring: Scoring, scores: Sequence[np.ndarray], seek_key: bool
 ) -> list[str]:
@@ -145,13 +153,13 @@ def scoring_notes(
         for value in answers.distinct:
             is_sign = isinstance(value, str) and not any(map(str.isalnum, value))
             is_number_among_letters = answers.is_text and value in (0, 8, 9, 99, -1, -9, -99)
-            if is_sign or is_number_among_letters:
+            if is_sign or is_number_among_letters or _is_double_mark(value, answers.distinct):
                 marks.append(value)
     if marks:
         written = ", ".join(dict.fromkeys(map(show, marks)))
         notes.append(
-            f"{written} seem to be no option, and were scored as wrong. To make them gaps, pass "
-            f"missing=[{written}]."
+            f"Marks that seem to be no option were scored as wrong: {written}. To make them gaps, "
+            f"pass missing=[{written}]."
         )
     if seek_key and keyed and not table.left_out:
         right = np.zeros(len(table.persons))

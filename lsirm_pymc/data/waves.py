@@ -15,6 +15,8 @@ from lsirm_pymc.data.joins import joined, loosely
 from lsirm_pymc.errors import DataError, listing
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
+_UNIT = r" ?(day|week|month|year)s? ?"
+_AFTER_BASELINE = re.compile(rf"{_UNIT}[1-9]\d*|[1-9]\d*{_UNIT}", re.IGNORECASE)
 _CODES = (99, 999, 9999, -9, -99, -999)
 _USUAL_ORDERS = (
     ("baseline", "pre", "pretest", "mid", "midline", "post", "posttest", "endline", "followup"),
@@ -36,6 +38,10 @@ def _in_order_of_time(names: list[str], column: str) -> list[str]:
         places = {words.index(_letters(name)): name for name in names if _letters(name) in words}
         if len(places) == len(names):
             return [places[place] for place in sorted(places)]
+    baselines = [name for name in names if _letters(name) == "baseline"]
+    later = [name for name in names if name not in baselines]
+    if len(baselines) == 1 and all(map(_AFTER_BASELINE.fullmatch, later)):
+        return baselines + _in_order_of_time(later, column)
     numbered = [re.fullmatch(r"(\D*)(\d+)(\D*)", name) for name in names]
     matches = [match for match in numbered if match]
     numbers = {int(match[2]): match[0] for match in matches}

@@ -70,12 +70,14 @@ class Diagnosis(Printed):
     search: str = ""
     accuracy: str = ""
 
+    @property
+    def figures(self) -> str:
+        """The worst R-hat and ESS, and the divergences, as text."""
+        divergences = f"{self.divergences} divergence{'' if self.divergences == 1 else 's'}"
+        return f"largest R-hat {self.max_rhat:.3f}, smallest ESS {self.min_ess:.0f}, {divergences}"
+
     def blocks(self) -> Sequence[Block]:
-        figures = (
-            f"largest R-hat {self.max_rhat:.3f}, smallest ESS {self.min_ess:.0f}, "
-            f"{self.divergences} divergences"
-        )
-        lines = [f"{'Converged' if self.ok else 'Not converged'}: {figures}."]
+        lines = [f"{'Converged' if self.ok else 'Not converged'}: {self.figures}."]
         if self.approximate:
             lines.append(f"{APPROXIMATE} {self.accuracy}".rstrip())
         lines += [f"- {problem[0].upper()}{problem[1:]}." for problem in self.problems]

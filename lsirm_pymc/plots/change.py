@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lsirm_pymc.models.formula.population import FEWEST_POOLED
-from lsirm_pymc.plots.groups import draw_groups, group_colors
+from lsirm_pymc.plots.groups import CLEAR, draw_groups, group_colors, group_label, group_marker
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.map_marks import draw_panel
 from lsirm_pymc.plots.maps import finish_maps
@@ -18,8 +18,6 @@ from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.groups.change import change
 from lsirm_pymc.stats.groups.contrasts import EVERYONE
 from lsirm_pymc.stats.maps.coordinates import maps
-
-_CLEAR = 0.95
 
 
 def _abilities(ax: Axes, table: pd.DataFrame, waves: pd.Index, noun: str, in_legend: bool) -> None:
@@ -36,8 +34,15 @@ def _abilities(ax: Axes, table: pd.DataFrame, waves: pd.Index, noun: str, in_leg
     for k, (name, color) in enumerate(colors.items()):
         rows = table[table["group"] == name]
         at = waves.get_indexer(rows["wave"]) + 0.04 * (k - (len(colors) - 1) / 2)
-        label = f" {short(noun)} {short(name)}" if in_legend and len(colors) > 1 else None
-        ax.plot(at, rows["ability"], color=color, marker="D", markersize=5, label=label)
+        label = group_label(noun, name) if in_legend and len(colors) > 1 else None
+        ax.plot(
+            at,
+            rows["ability"],
+            color=color,
+            marker=group_marker(k, len(colors)),
+            markersize=5,
+            label=label,
+        )
         ax.vlines(at, rows["ability_lower"], rows["ability_upper"], color=color, linewidth=1.2)
     ax.set_xticks(np.arange(len(waves)), list(map(short, waves)))
     ax.set_xlim(-0.4, len(waves) - 0.6)
@@ -48,10 +53,10 @@ def _about_moves(rows: pd.DataFrame) -> str:
     if rows["group"].nunique() > 1:
         rows = rows[rows["group"] != EVERYONE]
     probabilities = rows.drop_duplicates(["group", "wave"])["shift_probability"].dropna()
-    clear = (probabilities > _CLEAR).sum()
+    clear = (probabilities > CLEAR).sum()
     return (
         f"Of {len(probabilities)} moves since the first wave, {clear or 'none'} "
-        f"{'is' if clear < 2 else 'are'} clear at {_CLEAR:.0%}."
+        f"{'is' if clear < 2 else 'are'} clear at {CLEAR:.0%}."
     )
 
 
@@ -75,18 +80,24 @@ def _panels(sheet: Sheet, n_traits: int, has_map: bool) -> tuple[list[Axes], lis
 def plot_change(
     idata: xr.DataTree,
     *,
+    paths: bool = True,
     ci_prob: float = CI_PROB,
     mode: int = 0,
     size: Size = None,
     titles: bool = True,
     notes: bool = True,
 ) -> Figure:
-    """Draw each group's mean ability by wave and its path on any map, close up and among the items.
+    """Draw each group's mean ability by wave, and its path on any map.
+
+    One panel has the paths with their credible regions, and one has them among the items. A move
+    that is not clear at 95% is dotted.
 
     Parameters
     ----------
     idata : DataTree
         A fit to data that were read with ``wave=``.
+    paths : bool
+        False leaves out the map, and draws the abilities alone.
     ci_prob, mode
         As for `item_table`.
     size, titles, notes
@@ -103,10 +114,11 @@ def plot_change(
     table = change(idata, ci_prob=ci_prob, mode=mode).waves
     rows = pd.DataFrame({"trait": "", "group": ""} | dict(table.reset_index().items()))
     traits = rows["trait"].unique()
-    of_traits, of_map = _panels(sheet, len(traits), fit.has_map)
+    with_map = paths and fit.has_map
+    of_traits, of_map = _panels(sheet, len(traits), with_map)
     for ax, trait in zip(of_traits, traits, strict=True):
         of_trait = rows[rows["trait"] == trait]
-        _abilities(ax, of_trait, fit.data.waves, fit.form.groups or "", not fit.has_map)
+        _abilities(ax, of_trait, fit.data.waves, fit.form.groups or "", not with_map)
         ax.set_ylabel(f"Mean ability in {short(trait)}" if trait else "Mean ability")
     note = f"Bars hold {ci_prob:.0%} of the posterior."
     if rows["group"].nunique() > FEWEST_POOLED:
@@ -114,7 +126,7 @@ def plot_change(
     ax.set_xlabel("Wave")
     sheet.note(ax, note)
 
-    if not fit.has_map:
+    if not with_map:
         sheet.legend()
         return sheet.finish(table=table)
     (one,) = maps(idata, ci_prob=ci_prob, mode=mode)
@@ -128,5 +140,6 @@ def plot_change(
         close_up.set_yticks([])
     else:
         close_up.set_ylabel("Axis 2")
+    whole.locator_params(nbins=5)
     colors = draw_panel(whole, one, "none", regions=False, group_regions=False)
     return finish_maps(sheet, [whole], [one], [colors], labels=None, notes=[])

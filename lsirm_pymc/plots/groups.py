@@ -10,9 +10,11 @@ from matplotlib.patheffects import withStroke
 
 from lsirm_pymc.models.formula.population import FEWEST_POOLED
 from lsirm_pymc.plots.labels import short
-from lsirm_pymc.plots.style import ACCENT, PALETTE
+from lsirm_pymc.plots.style import ACCENT, GREY, PALETTE
 from lsirm_pymc.stats.maps.coordinates import MapCoordinates
 
+CLEAR = 0.95  # the probability from which a move counts
+_MARKERS = "Ds^vPX*"  # which tell a few groups apart in print
 _STRIP_HEIGHT = 0.08  # of a region, on a map of one axis
 
 
@@ -21,6 +23,16 @@ def group_colors(groups: pd.Index, skip: int = 1) -> dict[object, str]:
     if len(groups) >= FEWEST_POOLED:
         return dict.fromkeys(groups, ACCENT)
     return {name: PALETTE[(k + skip) % len(PALETTE)] for k, name in enumerate(groups)}
+
+
+def group_marker(number: int, n_groups: int) -> str:
+    """Give each of a few groups a shape, and all of many the same."""
+    return _MARKERS[number if n_groups < FEWEST_POOLED else 0]
+
+
+def group_label(noun: str, name: object) -> str:
+    """Name a group by its column, as in "arm: control"."""
+    return " " + ": ".join(short(text) for text in (noun, name) if text != "")
 
 
 def _regions(ax: Axes, rows: pd.DataFrame, color: str, strength: float) -> None:
@@ -32,11 +44,16 @@ def _regions(ax: Axes, rows: pd.DataFrame, color: str, strength: float) -> None:
 
 
 def _path(ax: Axes, rows: pd.DataFrame, color: str, is_few: bool, in_detail: bool) -> None:
-    """Draw arrows from each of a group's waves to the next."""
+    """Draw arrows from each of a group's waves to the next, dotted if chance may explain them."""
     points = list(map(tuple, rows[["x", "y"]].to_numpy()))
-    for start, end in pairwise(points):
-        arrow = {"arrowstyle": "-|>", "color": color, "linewidth": 1.5 if is_few else 0.6}
-        ax.annotate("", end, start, arrowprops=arrow | {"shrinkA": 3, "shrinkB": 3}, zorder=5)
+    are_clear = rows["shift_probability"].iloc[1:] > CLEAR
+    for (start, end), is_clear in zip(pairwise(points), are_clear, strict=True):
+        arrow = {"arrowstyle": "-|>", "color": color, "shrinkA": 3, "shrinkB": 3}
+        arrow["linewidth"] = (1.5 if is_clear else 0.9) if is_few else 0.6
+        if not is_clear:
+            arrow |= {"arrowstyle": "->", "linestyle": ":"}
+            ax.plot([], [], ":", color=GREY, linewidth=0.9, label=" move within chance")
+        ax.annotate("", end, start, arrowprops=arrow, zorder=5)
     if in_detail and is_few and len(points) > 1:
         for wave, point in zip(rows["wave"], points, strict=True):
             outline = [withStroke(linewidth=2, foreground="white")]
@@ -69,14 +86,14 @@ def draw_groups(ax: Axes, one: MapCoordinates, skip: int = 1, in_detail: bool = 
         if in_detail:
             _regions(ax, rows, color, strength=min(1, 2 / len(table) ** 0.5))
         _path(ax, rows, color, is_few, in_detail)
-        label = f" {noun} {short(name)}".rstrip() if is_few else f" {noun} (mean of each)"
+        label = group_label(table.attrs["noun"], name) if is_few else f" {noun} (mean of each)"
         size = 40 if is_few else 16
         ax.scatter(
             rows["x"],
             rows["y"],
             size,
             color,
-            marker="D",
+            marker=group_marker(k, len(colors)),
             edgecolors="white",
             linewidths=0.4,
             zorder=5,

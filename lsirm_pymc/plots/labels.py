@@ -45,7 +45,8 @@ def place_labels(
     )
     markers = np.hstack([xy - 3.5, xy + 3.5])
     frame = np.array(ax.bbox.extents) * to_points
-    taken = np.empty((0, 4))
+    written = [text.get_window_extent().extents for text in ax.texts if text.get_text()]
+    taken = np.reshape(written, (-1, 4)) * to_points
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_RINGS), 1))
     radius = np.repeat(_RINGS, len(_ANGLES))
     near = (

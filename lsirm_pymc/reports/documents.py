@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lsirm_pymc.core.aliases import FilePath
+from lsirm_pymc.core.aliases import Array, FilePath
 from lsirm_pymc.reports.paper import MINUS, paper_table
 from lsirm_pymc.reports.writing import write_whole
 
+_UPRIGHT = 432  # points between the margins of a page
+_SIDEWAYS = 612
 _UNPRINTABLE = re.compile(r"[\x00-\x1f]")
 _LATEX = str.maketrans(
     {
@@ -75,6 +77,13 @@ def to_latex(
     return "\n".join(lines) + "\n"
 
 
+def _widths(grid: list[list[str]]) -> Array:
+    """Give each column the points for its longest cell, or for the longest word of its header."""
+    columns = zip(*grid, strict=True)
+    letters = [max(map(len, [*cells, *header.split()]), default=0) for header, *cells in columns]
+    return 12 + 5.0 * np.array(letters)
+
+
 def to_word(
     table: pd.DataFrame,
     path: FilePath,
@@ -102,6 +111,7 @@ def to_word(
     """
     try:
         import docx
+        from docx.enum.section import WD_ORIENT
         from docx.enum.text import WD_ALIGN_PARAGRAPH
         from docx.shared import Pt
     except ImportError as error:
@@ -114,8 +124,17 @@ def to_word(
     if caption is not None:
         document.add_paragraph(_UNPRINTABLE.sub(" ", caption))
     written = document.add_table(0, len(grid[0]), style="Light Shading")
+    widths = _widths(grid)
+    page = document.sections[0]
+    if widths.sum() > _UPRIGHT:
+        widths *= min(1, _SIDEWAYS / widths.sum())
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+    for column, width in zip(written.columns, widths, strict=True):
+        column.width = Pt(width)
     for row in grid:
         for number, (cell, content) in enumerate(zip(written.add_row().cells, row, strict=True)):
+            cell.width = Pt(widths[number])
             paragraph = cell.paragraphs[0]
             paragraph.add_run(content).font.size = Pt(9)
             if number >= text.index.nlevels:

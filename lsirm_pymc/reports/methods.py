@@ -1,20 +1,27 @@
-"""The methods paragraph of a report, and its references."""
+"""The methods paragraph, and its references."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import xarray as xr
 
 from lsirm_pymc.core.priors import PRESETS
 from lsirm_pymc.data.marks import reversed_items
 from lsirm_pymc.data.networks.network import Network
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import listing
+from lsirm_pymc.inference.diagnosis import Diagnosis, diagnose
 from lsirm_pymc.models.description import Source
+from lsirm_pymc.models.registry import MODELS
 from lsirm_pymc.reports import sources
+from lsirm_pymc.reports.design_text import in_words, on_groups_and_waves, on_items
 from lsirm_pymc.results.fit import Fit
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.networks.fit import NetworkFit
-from lsirm_pymc.stats.compare.findings import Findings
+from lsirm_pymc.results.opening import open_fit
+from lsirm_pymc.stats.compare.findings import Findings, findings
+from lsirm_pymc.stats.compare.saved import saved_analysis
 from lsirm_pymc.stats.exam.review import Review
 from lsirm_pymc.stats.maps.clusters import Clusters
 
@@ -28,6 +35,7 @@ _ORIGINS = {
 class Steps(NamedTuple):
     """What was done with a fit, if anything."""
 
+    diagnosis: Diagnosis
     findings: Findings | None
     clusters: Clusters | str | None
     review: Review | None
@@ -75,9 +83,9 @@ class Methods:
         description = self._fit.description
         if isinstance(self._fit, ItemFit) and self._fit.traits:
             yield f"The traits were {listing(self._fit.traits, 30)}."
-        if isinstance(self._fit, ItemFit) and self._fit.form.has_classes and self._fit.has_map:
-            yield "Mean abilities are reported net of the mean distance from the items."
         if isinstance(self._fit, ItemFit):
+            yield from on_items(self._fit, self._cite)
+            yield from on_groups_and_waves(self._fit)
             yield from self._times_and_skips(self._fit)
         for source in self._fit.sources:
             if isinstance(source, Responses) and reversed_items(source):
@@ -185,18 +193,26 @@ class Methods:
 
     def _convergence(self) -> str:
         cited = self._cite(sources.RHAT)
+        found = self._steps.diagnosis
         return (
             f"By rank-normalised R-hat and effective sample size {cited}, the fit "
-            f"{'converged' if self._fit.record.converged else 'did not converge'}. Estimates are "
+            f"{'converged' if found.ok else 'did not converge'} ({found.figures}). Estimates are "
             f"given with {CI_PROB:.0%} credible intervals."
         )
 
     def _comparison(self) -> Iterator[str]:
         found = self._steps.findings
+        if found and "guessing" in saved_analysis(self._fit.idata):
+            yield "We tested whether guessing improved the prediction of new persons."
         if found and found.comparison is not None:
             how = found.compared_how.removeprefix("How ")
-            models = listing(found.comparison.index)
+            models = in_words([self._title_of(name) for name in found.comparison.index])
             yield f"We compared {models} by how {how}, on the log scale {self._cite(sources.LOO)}."
+
+    def _title_of(self, name: str) -> str:
+        if name == self._fit.description.name:
+            return "this model"
+        return f"the {MODELS[name].title}" if name in MODELS else name
 
     def _clusters(self) -> Iterator[str]:
         if isinstance(self._steps.clusters, Clusters):
@@ -211,6 +227,8 @@ class Methods:
             yield "We checked the model against data simulated from its posterior."
         if review is None:
             return
+        if review.fit.data.choices is not None:
+            yield "We checked each key by the correlations of the options with the rest score."
         yield "Reliability was computed from the posterior draws."
         if review.item_fit is not None:
             yield "We checked the fit of each item, also by infit and outfit, and of the persons."
@@ -218,6 +236,8 @@ class Methods:
             model = "under the map" if review.is_net_of_map else "without a map"
             cited = self._cite(sources.Q3)
             yield f"We judged local dependence by residual correlations {model} {cited}."
+            if "speededness" in review.dependence.checks.index:
+                yield "To test for speededness, we set those of the last items against the first."
 
     def _software(self) -> str:
         versions = self._fit.record.versions
@@ -241,3 +261,26 @@ def _size_of(source: Responses | Network) -> str:
         names = listing(source.layer_names, 30)
         return f"{len(source.layers)} {source.layered}s of ties ({names}) among {persons:,} persons"
     return f"{'a directed' if source.directed else 'an undirected'} network of {persons:,} persons"
+
+
+def methods_paragraph(idata: xr.DataTree) -> str:
+    """Write how a fit was made, as text for a paper, with its references below.
+
+    The paragraph of `report` adds the checks and clusters which that page shows.
+
+    Parameters
+    ----------
+    idata : DataTree
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> print(lp.methods_paragraph(idata))
+    """
+    fit = open_fit(idata)
+    found = findings(idata) if isinstance(fit, ItemFit) else None
+    methods = Methods(fit, Steps(diagnose(idata), found, clusters=None, review=None, checked=False))
+    return "\n\n".join([methods.paragraph, *methods.references])

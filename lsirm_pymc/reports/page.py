@@ -153,7 +153,7 @@ def render(
     else:
         sections = network_sections(cast(NetworkFit, fit))
     checks = _checks(fit)
-    steps = Steps(found, clusters, review, checked=not isinstance(checks, str))
+    steps = Steps(brief.diagnosis, found, clusters, review, checked=not isinstance(checks, str))
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     pages.filters["cell"] = _cell

@@ -10,6 +10,7 @@ from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.errors import listing
 
 MINUS = "\N{MINUS SIGN}"
+_REMARKS = ("reversed", "diag_diff", "diag_elpd")  # columns that only `columns=` brings in
 _PROBABILITIES = re.compile(r"(.*_)?(p|probability)")
 
 
@@ -94,7 +95,7 @@ def paper_table(
     if unknown := [name for name in columns or () if name not in table]:
         raise ValueError(f"columns= names {unknown}; the table has {listing(table.columns, 60)}.")
     ends = {name: _ends_of(name, table) for name in table}
-    left_out = {"reversed", *(end for pair in ends.values() for end in pair)}
+    left_out = {*_REMARKS, *(end for pair in ends.values() for end in pair)}
     texts: dict[str, list[str]] = {}
     kept: list[pd.Series] = []
     for name in columns or [name for name in table if name not in left_out]:

@@ -53,3 +53,12 @@ Q3 = Source(
     "Yen, W. M. (1984). Effects of local item dependence on the fit and equating performance of "
     "the three-parameter logistic model. Applied Psychological Measurement, 8, 125-145.",
 )
+GRADED = Source(
+    "Samejima, 1969",
+    "Samejima, F. (1969). Estimation of latent ability using a response pattern of graded scores. "
+    "Psychometrika Monograph, 17.",
+)
+PARTIAL_CREDIT = Source(
+    "Masters, 1982",
+    "Masters, G. N. (1982). A Rasch model for partial credit scoring. Psychometrika, 47, 149-174.",
+)

@@ -17,6 +17,7 @@ from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
+from lsirm_pymc.inference.evidence.axes import is_clear
 from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.irt.model import ModelOptions
@@ -29,7 +30,6 @@ from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.criteria import loo, waic
 from lsirm_pymc.workflows.kfold import kfold
 
-_SLIGHT = 4.0  # a difference in elpd that means nothing, whatever its standard error
 _CRITERIA: dict[str, Callable[..., ELPDData]] = {"loo": loo, "waic": waic, "kfold": kfold}
 
 
@@ -38,7 +38,9 @@ def ranking(results: Mapping[str, ELPDData]) -> pd.DataFrame:
     # ArviZ's stacking exponentiates each point, and a whole row's likelihood can underflow.
     best = np.max([result.elpd_i.values for result in results.values()], axis=0)
     lifted = {name: replace(x, elpd_i=x.elpd_i - best) for name, x in results.items()}
-    return arviz_stats.compare(lifted, round_to="none")
+    table = arviz_stats.compare(lifted, round_to="none")
+    behind = zip(-table["elpd_diff"], table["dse"], strict=True)
+    return table.assign(clearly_worse=[is_clear(gap, se) for gap, se in behind])
 
 
 def _check_alike(pair: str, noun: str, first: pd.DataFrame, other: pd.DataFrame) -> None:
@@ -127,8 +129,24 @@ def compare(
     Returns
     -------
     DataFrame
-        ArviZ's table, best model first. A difference ``elpd_diff`` is clear when it is above 4
-        and several times its standard error ``dse``.
+        ArviZ's table, best model first, with one more column.
+
+        ``elpd``, ``se``, ``p``
+            The expected log predictive density, its standard error, and the effective number of
+            parameters.
+        ``elpd_diff``, ``dse``
+            How far the model is behind the best, and the standard error of that.
+        ``clearly_worse``
+            Whether it is behind by over 4 and by over twice ``dse``. This is the column to judge
+            by: among the models that are not, take the simplest.
+        ``p_worse``
+            A normal approximation to the chance that it is behind at all, by however little.
+        ``diag_diff``, ``diag_elpd``
+            ArviZ's remarks: that a difference is too small for ``p_worse`` to hold, and how many
+            points have a high Pareto k. Past 1% of the points, `loo` warns.
+        ``weight``
+            Its share in the best mixture of all the predictions. That is no probability of the
+            model: of two that predict alike, one may get all of it.
 
     Raises
     ------
@@ -233,5 +251,4 @@ def compare_dimensions(
     by = "person" if any(ItemFit(idata).summarised for idata in fits.values()) else "cell"
     table = compare({str(ndim): idata for ndim, idata in fits.items()}, ic, by=by)
     table = table.set_axis(table.index.astype(int).rename("ndim"))
-    near_the_best = -table["elpd_diff"] <= np.maximum(2 * table["dse"], _SLIGHT)
-    return Dimensions(table, fits, int(table.index[near_the_best].min()))
+    return Dimensions(table, fits, int(table.index[~table["clearly_worse"]].min()))

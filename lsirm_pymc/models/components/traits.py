@@ -38,7 +38,9 @@ class Traits(Component):
         form = building.form
         unit_sd = form.slopes and priors.alpha is None and not form.anchors
         if unit_sd:
-            declare_prior("theta ~ Normal(0, SD 1)")
+            where = " in the average group" if form.groups else ""
+            when = " at the first wave" if form.waves else ""
+            declare_prior(f"theta ~ Normal(0, SD 1){where}{when}")
         else:
             centre = "about the cohort's mean" if form.anchors else "with mean 0"
             declare_prior(f"theta normal {centre}, and {sd_text('its SD', priors.sigma_theta)}")

@@ -12,6 +12,7 @@ from scipy import stats
 
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.core.priors import Priors
+from lsirm_pymc.data.options import better_keys
 from lsirm_pymc.errors import ConvergenceWarning, listing
 from lsirm_pymc.inference.evidence.curve import Curve, Level
 from lsirm_pymc.inference.evidence.peak import Peak
@@ -240,6 +241,11 @@ def _cautions(fit: ItemFit, verdict: str) -> list[str]:
     if suspects := fit.data.suspect_reversed:
         cautions.append(
             f"Probably reverse-keyed, which alone makes a map: {listing(suspects, 30)}."
+        )
+    if miskeyed := better_keys(fit.data):
+        cautions.append(
+            f"Probably a wrong key, which alone makes a map and distorts the other items' figures: "
+            f"{listing(miskeyed, 30)}. Mend the key or leave the item out, and fit again."
         )
     if not form.slopes and verdict == "needed":
         cautions.append(

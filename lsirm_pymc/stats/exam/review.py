@@ -117,7 +117,11 @@ class Review(Printed):
     def _on_items(self) -> Iterator[Action]:
         data = self.fit.data
         for item, option in self.better_keys.items():
-            yield Action(item, f"Check its key: abler persons choose option {option}.")
+            yield Action(
+                item,
+                f"Check its key: abler persons choose option {option}. If it is wrong, mend it and "
+                "run again before you read on, as it affects every score and reliability.",
+            )
         if self.fit.form.anchors:
             for name, drift in self.items.query("drifted")["drift"].items():
                 yield Action(

@@ -91,7 +91,7 @@ class Clusters(Printed):
         count = self.labels.nunique()
         p = f"p = {self.p_value:.3f} against one cloud"
         if count == 1:
-            return f"No clear clusters of {self.kind}s ({self.method}; {p})."
+            return f"No clear clusters of {self.kind}s ({self.method}; {p}, and it takes {LEVEL})."
         text = f"{count} clusters of {self.kind}s ({self.method}; {p})."
         return text if self.clear else f"{text} They were asked for, and are not clear."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.stats.compare.evidence import evidence
+from lsirm_pymc.stats.maps.displacement import displacement
 from lsirm_pymc.stats.maps.rotation import rotation_matrix
 
 type Fits = xr.DataTree | Mapping[str, xr.DataTree] | Sequence[xr.DataTree]
@@ -42,7 +44,8 @@ class MapCoordinates:
     share : float
         How much of the squared distances between the leading points these axes show.
     groups : DataFrame
-        For each ``group`` and ``wave``, the mean position and its ellipse; empty if there are none.
+        For each ``group`` and ``wave``, the mean position, its ellipse, and the
+        ``shift_probability`` of the move from the wave before; empty if there are none.
     layer : str
         The wave or kind of tie, if a network has several.
     """
@@ -177,6 +180,11 @@ def _groups_in_plane(groups: GroupPoints | None, plane: Array, ci_prob: float) -
     draws = groups.draws @ plane
     x, y = draws.mean(axis=0).T
     table = groups.names.assign(x=x, y=y, **_regions(draws, ci_prob))
+    table["shift_probability"] = np.nan
+    for rows in table.groupby("group").indices.values():
+        for before, after in pairwise(rows):
+            move = groups.draws[:, after] - groups.draws[:, before]
+            table.loc[after, "shift_probability"] = displacement(move, ci_prob)["probability"]
     table.attrs["noun"] = groups.noun
     return table
 

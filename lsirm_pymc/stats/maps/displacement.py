@@ -31,4 +31,7 @@ def displacement(shifts: Array, ci_prob: float) -> dict[str, Array]:
     # A mean that falls short by chance must not rule out a shift as large as the errors.
     found["shift_upper"] = interval(seen + along, "shift", ci_prob)["shift_upper"]
     of_zero, of_draws = squared_radii(shifts)
-    return found | {"probability": np.mean(of_draws < of_zero, axis=0)}
+    probability = np.mean(of_draws < of_zero, axis=0)
+    if probability < ci_prob:  # zero lies inside the credible region
+        found["shift_lower"] = 0 * found["shift_lower"]
+    return found | {"probability": probability}
