@@ -24,6 +24,8 @@ from lsirm_pymc.stats.maps.slopes import shared_by_neighbours, slope_structure
 from lsirm_pymc.workflows import analyse as workflow
 from lsirm_pymc.workflows.comparison import ranking
 
+pytestmark = pytest.mark.slow
+
 
 def test_loo_by_person_agrees_with_quadrature(classical):
     posterior, y = classical["posterior"], clustered_data().to_array()
@@ -150,7 +152,6 @@ def test_a_view_of_two_axes_says_what_it_shows(tmp_path):
     assert page.count("Further axes of the map") == 1
 
 
-@pytest.mark.long
 def test_slopes_that_follow_a_testlet_are_told(clustered, tmp_path):
     idata = quick(lp.lsirm2pl(with_testlets(4, 500)))
     assert "slopes have taken on structure" in lp.report(idata, tmp_path / "a.html").read_text(

@@ -14,6 +14,8 @@ from scipy.special import expit
 import lsirm_pymc as lp
 from lsirm_pymc.inference.compile.items import ItemTarget
 
+pytestmark = pytest.mark.slow
+
 SMALL = lp.simulate("lsirm2pl", n_persons=25, n_items=6, missing=0.1, random_seed=1).data
 CORNERS = np.repeat([[1.4, 0], [-0.7, 1.2], [-0.7, -1.2]], 4, axis=0)
 CLUSTERED = lp.simulate("lsirm1pl", n_persons=200, n_items=12, w=CORNERS, gamma=2, random_seed=1)

@@ -16,6 +16,8 @@ from lsirm_pymc.stats.maps.group_means import Latent, latent_regression
 from lsirm_pymc.stats.maps.one_cloud import cloud_p_value, normal_clouds
 from lsirm_pymc.stats.maps.two_samples import loading_differences
 
+pytestmark = pytest.mark.slow
+
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 
 

@@ -7,6 +7,8 @@ from conftest import likert, read
 
 import lsirm_pymc as lp
 
+pytestmark = pytest.mark.slow
+
 ITEM_NAMES = [
     lambda k: f"q{k + 1}",
     lambda k: f"Frage {k + 1}",

@@ -14,6 +14,8 @@ from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.structure import Structure
 from lsirm_pymc.stats.compare.evidence import verdict_of
 
+pytestmark = pytest.mark.slow
+
 GRID, PRIORS = np.linspace(0, 2.5, 26), lp.Priors()
 
 

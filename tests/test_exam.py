@@ -15,6 +15,8 @@ from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.exam.reliability import cronbach_alpha
 from lsirm_pymc.stats.exam.review import Review
 
+pytestmark = pytest.mark.slow
+
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 
 GROUP = np.arange(1500) % 2 == 0

@@ -10,6 +10,8 @@ from scipy.special import expit
 import lsirm_pymc as lp
 from lsirm_pymc.results.posterior import Posterior
 
+pytestmark = pytest.mark.slow
+
 
 def assert_recovers(idata, truth):
     """Each true value lies within 3.5 posterior SDs."""

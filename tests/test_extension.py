@@ -14,6 +14,8 @@ from lsirm_pymc import extend
 from lsirm_pymc.families import FAMILIES
 from lsirm_pymc.models.registry import MODELS
 
+pytestmark = pytest.mark.slow
+
 DEFINITIONS = "\n".join(code_blocks("docs/extending.md")[:2])
 
 

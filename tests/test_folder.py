@@ -16,6 +16,8 @@ from lsirm_pymc import cli
 from lsirm_pymc.workflows import analyse as workflow
 from lsirm_pymc.workflows import folder, replacing
 
+pytestmark = pytest.mark.slow
+
 BRIEF = "--draws 40 --tune 60 --chains 2 --cores 1 --quiet --model irt1pl"
 
 

@@ -13,6 +13,8 @@ from scipy import stats
 import lsirm_pymc as lp
 from lsirm_pymc.kernel.predictor import Predictor
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 PERSONS = pd.DataFrame(
     {

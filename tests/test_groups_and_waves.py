@@ -13,6 +13,8 @@ from conftest import quick, read, shared
 import lsirm_pymc as lp
 from lsirm_pymc.cli import main
 
+pytestmark = pytest.mark.slow
+
 # The second arm gains 0.8 and moves, and then the first catches up.
 MEANS = [[0, 0, 0.8], [0, 0.8, 0.8]]
 POSITIONS = np.zeros((2, 3, 2))

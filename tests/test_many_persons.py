@@ -27,6 +27,8 @@ from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.workflows.analyse import method_for
 
+pytestmark = pytest.mark.slow
+
 N = 12_000
 
 

@@ -22,6 +22,8 @@ from lsirm_pymc.inference.modes.regions import everywhere, features
 from lsirm_pymc.kernel.marginal.item_side import trait_prior
 from lsirm_pymc.kernel.marginal.nodes import Proposals
 
+pytestmark = pytest.mark.slow
+
 
 def with_covariates():
     rng = np.random.default_rng(0)

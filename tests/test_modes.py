@@ -26,6 +26,8 @@ from lsirm_pymc.inference.modes.weigh import _may_count, sample_modes
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.record import Estimate
 
+pytestmark = pytest.mark.slow
+
 
 def test_bridge_finds_a_known_integral_with_honest_errors():
     """A skewed density with a funnel, whose integral is exp(3)."""

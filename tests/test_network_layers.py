@@ -10,6 +10,8 @@ import lsirm_pymc as lp
 from lsirm_pymc.cli import main
 from lsirm_pymc.results.posterior import Posterior
 
+pytestmark = pytest.mark.slow
+
 IDS = list("abcdefg")
 COUNTS = pd.DataFrame(
     np.random.default_rng(0).poisson(np.arange(49).reshape(7, 7) % 5 * 5), IDS, IDS

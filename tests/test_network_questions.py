@@ -22,6 +22,8 @@ from lsirm_pymc.inference.layouts.search import Layout
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.results.rhat import rank_rhat
 
+pytestmark = pytest.mark.slow
+
 
 def assert_within(draws, truth, sds=4):
     assert (np.abs(draws.mean(axis=0) - truth) <= sds * draws.std(axis=0)).all()
@@ -65,7 +67,6 @@ def test_blocks_are_found_from_kinds_of_every_family():
         assert_within(Posterior(idata)[name], simulated.truth[name])
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("binary", [False, True])
 def test_mediation_is_found_only_where_both_paths_run_alike(binary, tmp_path):
     options = {"n_persons": 160, "binary_outcome": binary, "random_seed": 1}
@@ -112,7 +113,6 @@ def test_columns_that_no_mediation_can_use(options, words):
         lp.network_mediation(network, **options)
 
 
-@pytest.mark.long
 def test_answers_do_not_move_the_persons_and_strangers_show_no_influence(tmp_path):
     simulated = lp.simulate("network_influence", n_persons=90, n_items=12, gamma=1.5, random_seed=1)
     network = simulated.data

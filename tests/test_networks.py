@@ -23,6 +23,8 @@ from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.results.posterior import Posterior
 from lsirm_pymc.stats.checks.networks import tie_statistics
 
+pytestmark = pytest.mark.slow
+
 SAME = {"same": np.equal.outer(np.arange(50) % 2, np.arange(50) % 2) * 1.0}
 # Case: the model, options for both simulating and fitting, and options for simulating alone.
 CASES = {

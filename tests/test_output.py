@@ -11,6 +11,8 @@ from matplotlib.text import Text
 
 import lsirm_pymc as lp
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def raw():

@@ -11,6 +11,8 @@ from lsirm_pymc.data import parts
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 
+pytestmark = pytest.mark.slow
+
 N = 9000
 OPTIONS = {"method": "approximate", "draws": None, "tune": None, "chains": None}
 

@@ -17,6 +17,8 @@ from lsirm_pymc.plots import fonts
 from lsirm_pymc.plots.labels import place_labels
 from lsirm_pymc.plots.style import canvas
 
+pytestmark = pytest.mark.slow
+
 FIGURES = {
     "map": lambda fit: lp.plot_map(
         fit, color=lp.cluster_items(fit, "neyman_scott", draws=5), regions=True

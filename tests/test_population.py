@@ -20,6 +20,8 @@ from lsirm_pymc.kernel.fused.persons import PersonLikelihood
 from lsirm_pymc.kernel.marginal.quadrature import Quadrature
 from lsirm_pymc.kernel.predictor import Predictor
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = ["binary", "graded", "partial_credit", "continuous"] * 2
 ASPECTS = ["easiness", "slope", "position"]
 

@@ -9,6 +9,8 @@ from playwright.sync_api import sync_playwright
 
 import lsirm_pymc as lp
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "words"),

@@ -10,6 +10,8 @@ from scipy.special import expit
 import lsirm_pymc as lp
 from lsirm_pymc.results.items.fit import ItemFit
 
+pytestmark = pytest.mark.slow
+
 NAMES = [f"q{k}" for k in range(15)]
 TESTLET = np.arange(15) // 5
 INFO = pd.DataFrame({"text": np.array(["a", "b", None])[TESTLET]}, NAMES)

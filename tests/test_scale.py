@@ -24,6 +24,8 @@ from lsirm_pymc.inference.mcmc import store
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.posterior import Posterior
 
+pytestmark = pytest.mark.slow
+
 SMALL = lp.simulate("lsirm2pl", n_persons=200, n_items=8, random_seed=2).data
 
 

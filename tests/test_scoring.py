@@ -8,6 +8,8 @@ from conftest import likert, melt, quick, read
 
 import lsirm_pymc as lp
 
+pytestmark = pytest.mark.slow
+
 KEY = {"m1": "B", "m2": "D"}
 OPTIONS = {"missing": [9], "reverse": ["q2"], "key": KEY, "recode": {"q3": {5: 4}}}
 

@@ -12,6 +12,8 @@ from lsirm_pymc.cli import main
 from lsirm_pymc.stats.compare.findings import findings
 from lsirm_pymc.workflows import survey
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {
     "gamma": "lognormal",
     "ndim": 2,

@@ -13,6 +13,8 @@ from lsirm_pymc.inference.compile.kinds import target_of
 from lsirm_pymc.kernel.ties.layer import tie_family
 from lsirm_pymc.kernel.ties.tie_families import Reverse
 
+pytestmark = pytest.mark.slow
+
 N = 19
 NEAR = {"near": np.abs(np.subtract.outer(np.arange(N), np.arange(N))) / N}
 FAMILIES = ["binary", "count", "graded", "continuous"]

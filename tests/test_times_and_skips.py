@@ -18,6 +18,8 @@ from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.scoring.persons import sample_persons
 from lsirm_pymc.results.items.fit import ItemFit
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"n_persons": 24, "n_items": 5, "omissions": "model", "random_seed": 2}
 TIMED = SMALL | {"time_limit": 25}
 CASES = {
@@ -242,7 +244,6 @@ def test_criteria_and_checks_take_in_every_outcome(timed):
     )
 
 
-@pytest.mark.long
 def test_groups_differ_in_speed_where_they_do():
     truth = {"population_mean": 0, "population_sd": 1, "speed_group_mean": [-0.4, 0.4]}
     data = exam(400, groups=2, **truth).data
