@@ -43,7 +43,7 @@ class JaxFunction:
             pieces = zip(jax.numpy.split(point, ends), shapes, strict=True)
             return graph(*(piece.reshape(shape) for piece, shape in pieces))[0]
 
-        self._function = jax.jit(jax.value_and_grad(density))
+        self.on_device = jax.jit(jax.value_and_grad(density))
         self._callback = _CALLBACK(self._from_c)
         self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
 
@@ -53,5 +53,5 @@ class JaxFunction:
         return value
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._function(np.array(point, float))
+        value, gradient = self.on_device(np.array(point, float))
         return float(value), np.array(gradient)
