@@ -11,6 +11,8 @@ from conftest import AWKWARD, clustered_data
 import lsirm_pymc as lp
 from lsirm_pymc.cli import main
 
+pytestmark = pytest.mark.slow
+
 BRIEF = [
     "--draws",
     "60",

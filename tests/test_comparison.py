@@ -16,6 +16,8 @@ from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import Correlator
 from lsirm_pymc.stats.compare.psis import leave_one_out
 
+pytestmark = pytest.mark.slow
+
 
 def test_smoothing_matches_arviz_in_heavy_tails():
     values = -np.random.default_rng(0).exponential(np.linspace(0.1, 1.2, 12), (1000, 12))
