@@ -26,6 +26,8 @@ numpydoc_xref_ignore = "all"  # but for the package's own types
 numpydoc_xref_aliases = {
     name: f":class:`~lsirm_pymc.{name}`" for name in lsirm_pymc.__all__ if name[0].isupper()
 }
+# numpydoc would link these to the manuals of Python and NumPy.
+numpydoc_xref_aliases |= {name: name for name in ("bool", "scalar", "sequence")}
 
 html_theme = "pydata_sphinx_theme"
 html_title = "lsirm_pymc"
