@@ -3,6 +3,8 @@
 python run.py sphinx-build -W -c docs . site
 """
 
+from numpydoc.xref import DEFAULT_LINKS
+
 import lsirm_pymc
 
 project = "lsirm_pymc"
@@ -23,11 +25,10 @@ add_module_names = False
 numpydoc_show_class_members = False
 numpydoc_xref_param_type = True
 numpydoc_xref_ignore = "all"  # but for the package's own types
-numpydoc_xref_aliases = {
+# numpydoc would link common types to the manuals of Python and NumPy.
+numpydoc_xref_aliases = {name: name for name in DEFAULT_LINKS} | {
     name: f":class:`~lsirm_pymc.{name}`" for name in lsirm_pymc.__all__ if name[0].isupper()
 }
-# numpydoc would link these to the manuals of Python and NumPy.
-numpydoc_xref_aliases |= {name: name for name in ("bool", "scalar", "sequence")}
 
 html_theme = "pydata_sphinx_theme"
 html_title = "lsirm_pymc"
