@@ -49,9 +49,10 @@ def _path(ax: Axes, rows: pd.DataFrame, color: str, is_few: bool, in_detail: boo
     are_clear = rows["shift_probability"].iloc[1:] > CLEAR
     for (start, end), is_clear in zip(pairwise(points), are_clear, strict=True):
         arrow = {"arrowstyle": "-|>", "color": color, "shrinkA": 3, "shrinkB": 3}
-        arrow["linewidth"] = (1.5 if is_clear else 0.9) if is_few else 0.6
-        if not is_clear:
-            arrow |= {"arrowstyle": "->", "linestyle": ":"}
+        if is_clear:
+            arrow["linewidth"] = 1.5 if is_few else 0.6
+        else:
+            arrow |= {"arrowstyle": "->", "linestyle": ":", "linewidth": 0.9 if is_few else 0.6}
             ax.plot([], [], ":", color=GREY, linewidth=0.9, label=" move within chance")
         ax.annotate("", end, start, arrowprops=arrow, zorder=5)
     if in_detail and is_few and len(points) > 1:

@@ -30,7 +30,9 @@ def on_items(fit: ItemFit, cite: Callable[[Source], str]) -> Iterator[str]:
         if part.family.name in _NAMED_MODELS:
             name, source = _NAMED_MODELS[part.family.name]
             counts = [len(fit.data.levels[item]) for item in part.items]
-            span = f"{min(counts)} to {max(counts)}" if np.ptp(counts) else counts[0]
+            fewest = min(counts)
+            most = max(counts)
+            span = f"{fewest} to {most}" if fewest < most else str(most)
             yield f"Items with {span} ordered categories followed the {name} {cite(source)}."
 
 
@@ -72,8 +74,11 @@ def on_groups_and_waves(fit: ItemFit) -> Iterator[str]:
         yield _on_groups(fit)
     if form.waves:
         yield from _on_waves(fit)
-    alike = ["in all groups"] if form.groups and not form.items_differ else []
-    alike += ["at all waves"] if form.waves else []
+    alike = []
+    if form.groups and not form.items_differ:
+        alike.append("in all groups")
+    if form.waves:
+        alike.append("at all waves")
     if alike:
         yield f"The items were assumed to work alike {in_words(alike)}."
     if form.has_classes and fit.has_map:

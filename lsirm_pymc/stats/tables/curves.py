@@ -111,7 +111,7 @@ def _averaged(
 
     That gives the expected answer, and the probabilities of any categories along a new first axis.
     """
-    rest = np.sort(predictor.eta(item, persons), axis=1)
+    rest = np.sort(predictor.eta(item, persons), axis=1)  # so that quantiles come sooner
     # Evenly spaced quantiles of the rest of eta stand for all the persons.
     shares = (np.arange(_PERSONS) + 0.5) / _PERSONS if np.ptp(rest, axis=1).any() else [0.5]
     eta = of_trait[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
