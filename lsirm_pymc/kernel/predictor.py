@@ -16,6 +16,13 @@ STEP = 1e-4  # of eta, for derivatives
 _MANY = 10_000_000  # cells times draws
 
 
+def _as_view(persons: Array) -> Persons:
+    """Give increasing persons as a slice if they leave no gap, which spares a copy of the draws."""
+    if len(persons) and persons[-1] - persons[0] < len(persons):
+        return slice(persons[0], persons[-1] + 1)
+    return persons
+
+
 class Predictor:
     """Predictions from draws of the predictor's inputs, each with the draws on its first axis.
 
@@ -79,7 +86,7 @@ class Predictor:
         y = self.design.y[cells][some]
         family = self.design.families[item]
         if not isinstance(family, Categorical):
-            return self.log_density(item, y, self.eta(item, persons))
+            return self.log_density(item, y, self.eta(item, _as_view(persons)))
         found = np.empty((self.n_draws, len(y)), self.inputs["beta"].dtype, order="F")
         for answer in np.unique(y).tolist():
             eta = self.eta(item, persons[y == answer])
