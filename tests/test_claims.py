@@ -13,7 +13,7 @@ import lsirm_pymc as lp
 from lsirm_pymc.stats.compare.findings import findings
 from lsirm_pymc.stats.maps.displacement import displacement
 from lsirm_pymc.stats.maps.group_means import Latent, latent_regression
-from lsirm_pymc.stats.maps.one_cloud import cloud_p_value, normal_clouds
+from lsirm_pymc.stats.maps.one_cloud import cloud_p_value, gap_p_value, normal_clouds
 from lsirm_pymc.stats.maps.two_samples import loading_differences
 
 pytestmark = pytest.mark.slow
@@ -90,6 +90,14 @@ def test_one_cloud_is_told_from_two(ndim):
     assert cloud_p_value(two, normal_clouds(two), 6) <= 0.05
 
 
+@pytest.mark.parametrize("ndim", [1, 2, 4])
+def test_a_gap_is_found_beside_a_few_points_and_not_in_a_cloud(ndim):
+    clouds = np.random.default_rng(ndim).normal(size=(40, 20, ndim))
+    assert at_most([gap_p_value(x, normal_clouds(x)) <= 0.05 for x in clouds], 0.05)
+    apart = clouds[:5] + np.outer(np.arange(20) < 4, 12 * np.eye(ndim)[0])
+    assert all(gap_p_value(x, normal_clouds(x)) <= 0.05 for x in apart)
+
+
 @pytest.mark.parametrize("method", ["spectral", "neyman_scott"])
 def test_one_cloud_has_no_clear_clusters(cloud, method):
     for find in (lp.cluster_items, lp.cluster_persons):
@@ -138,7 +146,7 @@ def test_a_lone_testlet_and_kinds_of_persons_are_found():
     extra = np.outer(rng.normal(0, 2.5, 500), np.arange(18) < 3)
     data = lp.simulate("irt2pl", n_persons=500, n_items=18, extra=extra, random_seed=rng).data
     idata = quick(lp.lsirm2pl(data))
-    assert lp.cluster_items(idata, draws=2).clear
+    assert lp.cluster_items(idata, draws=2).labels.tolist() == [1] * 3 + [2] * 15
     assert lp.closeness(idata, {"testlet": list(data.items[:3])})["probability"].item() > 0.95
     z = np.array([[-1.3, 0], [0.8, 1], [0.6, -1.1]])[np.arange(450) % 3] + rng.normal(
         0, 0.2, (450, 2)

@@ -22,6 +22,7 @@ from lsirm_pymc.stats.maps.one_cloud import (
     LEVEL,
     MOST_POINTS,
     cloud_p_value,
+    gap_p_value,
     normal_clouds,
     persons_and_clouds,
 )
@@ -29,6 +30,7 @@ from lsirm_pymc.stats.maps.one_cloud import (
 FEWEST_POINTS = 6
 MOST_CLUSTERS = 10
 _MOST_TOGETHER = 10_000
+_NEIGHBOURS = {"item": (7, 3), "person": (7,)}  # 3 is for a cluster as small as a testlet
 _JUDGED = 200  # draws that tell how well a position is known
 
 
@@ -66,7 +68,8 @@ class Clusters(Printed):
     draws : ndarray
         The clusters found in each of a sample of posterior draws.
     p_value : float
-        The chance that one normal cloud falls into clusters as clearly.
+        The chance that one normal cloud falls into clusters as tight or, if that chance is smaller,
+        that its items lie across as wide a gap.
     """
 
     method: str
@@ -169,15 +172,20 @@ class _Partition(NamedTuple):
     sd: float | None = None
 
 
-def _spectral(points: Array, sample: Array, counts: Sequence[int], one_cloud: bool) -> _Partition:
-    found = [partition.spectral(points, count) for count in counts]
-    silhouettes = [partition.silhouette(points, labels) for labels in found]
-    best = int(np.argmax(silhouettes))
-    count = 1 if one_cloud else counts[best]
+def _spectral(
+    points: Array, sample: Array, counts: Sequence[int], one_cloud: bool, side: Side
+) -> _Partition:
+    ways = pd.MultiIndex.from_product([counts, _NEIGHBOURS[side]], names=["clusters", "neighbour"])
+    found = [partition.spectral(points, *way) for way in ways]
+    silhouettes = pd.Series([partition.silhouette(points, labels) for labels in found], ways)
+    best = silhouettes.argmax()
+    count, neighbour = ways[best]
+    if one_cloud:
+        count = 1
     return _Partition(
         np.zeros(len(points), int) if one_cloud else found[best],
-        [partition.spectral(draw, count, starts=2) for draw in sample],
-        pd.Series(silhouettes, pd.Index(counts, name="clusters"), name="silhouette"),
+        [partition.spectral(draw, count, neighbour, starts=2) for draw in sample],
+        silhouettes.groupby("clusters").max().rename("silhouette"),
     )
 
 
@@ -200,7 +208,9 @@ def _p_value(fit: ItemFit, side: Side, means: Array, most: int) -> float:
     if side == "person":
         return cloud_p_value(*persons_and_clouds(fit), most)
     some = np.random.default_rng(0).permutation(means)[:MOST_POINTS]
-    return cloud_p_value(bearings(some), bearings(normal_clouds(some)), most)
+    points = bearings(some)
+    clouds = bearings(normal_clouds(some))
+    return min(cloud_p_value(points, clouds, most), gap_p_value(points, clouds))
 
 
 def _clusters(
@@ -233,7 +243,7 @@ def _clusters(
     counts = [n_clusters] if n_clusters else range(2 if method == "spectral" else 1, most + 1)
     with threadpool_limits(1):  # threads only slow problems this small
         if method == "spectral":
-            found = _spectral(points, sample(draws), counts, one_cloud)
+            found = _spectral(points, sample(draws), counts, one_cloud, side)
         else:
             blur = float(np.median(sample(_JUDGED).var(axis=0).mean(axis=-1)))
             found = _thomas(points, sample(draws), counts, one_cloud, blur)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import ward
+from scipy.cluster.hierarchy import single, ward
 from scipy.special import softmax
 
 from lsirm_pymc.core.aliases import Array
@@ -31,6 +31,22 @@ def cloud_p_value(points: Array, clouds: Iterable[Array], most: int) -> float:
     left = np.array([_scatter_left(x, most) for x in (points, *clouds)])
     tightest = ((left - left.mean(axis=0)) / (left.std(axis=0) + 1e-12)).min(axis=1)
     return float(np.mean(tightest <= tightest[0]))
+
+
+def _widest_gap(points: Array) -> float:
+    """Measure the widest gap between two sets of two or more points, in the SD of all."""
+    left, right, gaps, _ = single(points).T
+    is_set = np.minimum(left, right) >= len(points)  # a lower number is a single point's
+    return float(gaps[is_set].max(initial=0) / np.sqrt(points.var(axis=0).sum()))
+
+
+def gap_p_value(points: Array, clouds: Iterable[Array]) -> float:
+    """Test how far some points lie from all others, as a lone testlet's items do.
+
+    `cloud_p_value` can miss that, since the scatter of the others hides how tight those few are.
+    """
+    gaps = np.array([_widest_gap(x) for x in (points, *clouds)])
+    return float(np.mean(gaps >= gaps[0]))
 
 
 def normal_clouds(points: Array) -> Array:

@@ -12,7 +12,6 @@ from sklearn.metrics import silhouette_score
 from lsirm_pymc.core.aliases import Array
 
 _LANDMARKS = 400  # points that are clustered directly; the rest join their nearest
-_NEIGHBOUR = 7  # whose distance sets the local scale of the affinity
 
 
 def _k_means(points: Array, k: int, starts: int) -> KMeans:
@@ -23,13 +22,16 @@ def _landmarks(n: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(n)[:_LANDMARKS])
 
 
-def spectral(points: Array, k: int, starts: int = 10) -> Array:
-    """Cluster by the leading eigenvectors of a normalised Gaussian affinity with local scales."""
+def spectral(points: Array, k: int, neighbour: int, starts: int = 10) -> Array:
+    """Cluster by the leading eigenvectors of a normalised Gaussian affinity with local scales.
+
+    A point's scale is the distance to its nth `neighbour`, so a cluster of n or fewer is blurred.
+    """
     if k == 1:
         return np.zeros(len(points), int)
     chosen = points[_landmarks(len(points))]
     distances = cdist(chosen, chosen)
-    scale = np.sort(distances)[:, min(_NEIGHBOUR, max(1, len(chosen) // k - 1))] + 1e-9
+    scale = np.sort(distances)[:, min(neighbour, max(1, len(chosen) // k - 1))] + 1e-9
     affinity = np.exp(-(distances**2) / np.outer(scale, scale))
     root = np.sqrt(affinity.sum(axis=1))
     n = len(chosen)
