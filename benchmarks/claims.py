@@ -139,6 +139,21 @@ def faint_cloud(seed: int) -> Outcomes:
     }
 
 
+def lone_testlet(seed: int) -> Outcomes:
+    """Four to six of 15, 20 or 30 binary items share an effect with an SD of 1.5."""
+    rng = np.random.default_rng(seed)
+    n_items = (15, 20, 30)[seed % 3]
+    inside = np.arange(n_items) < rng.integers(4, 7)
+    extra = np.outer(rng.normal(0, 1.5, 600), inside)
+    data = lp.simulate("irt2pl", n_persons=600, n_items=n_items, extra=extra, random_seed=rng).data
+    found = lp.cluster_items(quiet_fit(lp.lsirm2pl(data), seed, **BRIEF), draws=2)
+    outcomes = {("cluster_items, a lone testlet", POWER): found.clear}
+    if found.clear:
+        is_exact = np.array_equal(found.labels == 1, inside) and found.labels.max() == 2
+        outcomes["cluster_items, just that testlet and the rest", POWER] = is_exact
+    return outcomes
+
+
 def abler_group(seed: int) -> Outcomes:
     """Groups that differ in ability alone: with that in the formula, and with two booklets."""
     rng, group = np.random.default_rng(seed), np.arange(PERSONS) % 2
@@ -177,10 +192,17 @@ def slopes_by_loo(seed: int) -> Outcomes:
         alpha = np.exp(np.linspace(-spread, spread, 12))
         data = lp.simulate("irt2pl", n_persons=500, n_items=12, alpha=alpha, random_seed=seed).data
         fits = {x: quiet_fit(getattr(lp, x)(data), seed, **BRIEF) for x in ("irt1pl", "irt2pl")}
-        behind = lp.compare(fits).loc["irt1pl"]
-        return -behind["elpd_diff"] > max(4, 2 * behind["dse"])
+        return lp.compare(fits)["clearly_worse"]["irt1pl"]
 
     return {("compare", ALARM): clearly_ahead(0), ("compare", POWER): clearly_ahead(1)}
+
+
+def verbagg_dealt_anew(seed: int) -> Outcomes:
+    """Each person's answers to VerbAgg in a random order, so that all items are alike."""
+    answers = lp.read_responses(shared("data/verbagg_binary.csv")).to_array()
+    table = np.random.default_rng(seed).permuted(answers, axis=1)
+    fits = {x: quiet_fit(getattr(lp, x)(table), seed, **BRIEF) for x in ("irt1pl", "irt2pl")}
+    return {("compare, VerbAgg", ALARM): lp.compare(fits)["clearly_worse"].any()}
 
 
 def explanatory(seed: int) -> Outcomes:

@@ -81,11 +81,30 @@ def test_the_true_model_comes_first(clustered, classical, ic):
     assert list(table.index) == ["LSIRM", "2PL"]
     assert table.loc["2PL", "elpd_diff"] < -5 * table.loc["2PL", "dse"]
     assert table["clearly_worse"].tolist() == [False, True]
+    gains = pd.Series(getattr(lp, ic)(clustered).elpd_i - getattr(lp, ic)(classical).elpd_i)
+    by_person = gains.groupby(clustered["constant_data/cell_person"].values).sum()
+    assert table["dse_persons"]["2PL"] == pytest.approx(by_person.std() * 400**0.5, rel=0.01)
 
 
-def test_no_model_is_clearly_worse_than_its_own_other_draws(classical):
-    halves = {str(k): classical.isel(draw=slice(k, None, 2), missing_dims="ignore") for k in (0, 1)}
-    assert not lp.compare(halves)["clearly_worse"].any()
+@pytest.mark.parametrize("seed", range(3))
+def test_the_1pl_is_clearly_worse_only_if_slopes_differ(seed):
+    def clearly_worse(table):
+        fits = {"1PL": quick(lp.irt1pl(table), seed), "2PL": quick(lp.irt2pl(table), seed)}
+        return lp.compare(fits).query("clearly_worse").index.tolist()
+
+    def simulated(alpha):
+        return lp.simulate("irt2pl", n_persons=400, n_items=12, alpha=alpha, random_seed=seed).data
+
+    assert clearly_worse(simulated(np.tile([0.3, 2.0], 6))) == ["1PL"]
+    assert clearly_worse(simulated(np.ones(12))) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_model_is_clearly_worse_on_real_answers_dealt_anew(seed):
+    answers = read(shared("data/verbagg_binary.csv")).to_array()
+    table = np.random.default_rng(seed).permuted(answers, axis=1)  # so that all items are alike
+    fits = {"1PL": quick(lp.irt1pl(table), seed), "2PL": quick(lp.irt2pl(table), seed)}
+    assert not lp.compare(fits)["clearly_worse"].any()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

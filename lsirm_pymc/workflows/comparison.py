@@ -17,7 +17,7 @@ from lsirm_pymc.core.priors import Priors
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import DataError
-from lsirm_pymc.inference.evidence.axes import is_clear
+from lsirm_pymc.inference.evidence.gains import gain_of, is_clear
 from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.irt.model import ModelOptions
@@ -33,13 +33,18 @@ from lsirm_pymc.workflows.kfold import kfold
 _CRITERIA: dict[str, Callable[..., ELPDData]] = {"loo": loo, "waic": waic, "kfold": kfold}
 
 
-def ranking(results: Mapping[str, ELPDData]) -> pd.DataFrame:
-    """Make ArviZ's table from results whose points match."""
+def ranking(results: Mapping[str, ELPDData], persons: Array | None = None) -> pd.DataFrame:
+    """Make ArviZ's table from results whose points match; those may belong to `persons`."""
     # ArviZ's stacking exponentiates each point, and a whole row's likelihood can underflow.
     best = np.max([result.elpd_i.values for result in results.values()], axis=0)
     lifted = {name: replace(x, elpd_i=x.elpd_i - best) for name, x in results.items()}
     table = arviz_stats.compare(lifted, round_to="none")
-    behind = zip(-table["elpd_diff"], table["dse"], strict=True)
+    errors = table["dse"]
+    if persons is not None:
+        sums = [np.bincount(persons, results[name].elpd_i.values) for name in table.index]
+        table["dse_persons"] = [gain_of(one - sums[0])[1] for one in sums]
+        errors = np.maximum(errors, table["dse_persons"])
+    behind = zip(-table["elpd_diff"], errors, strict=True)
     return table.assign(clearly_worse=[is_clear(gap, se) for gap, se in behind])
 
 
@@ -129,16 +134,19 @@ def compare(
     Returns
     -------
     DataFrame
-        ArviZ's table, best model first, with one more column.
+        ArviZ's table, best model first, with further columns.
 
         ``elpd``, ``se``, ``p``
             The expected log predictive density, its standard error, and the effective number of
             parameters.
         ``elpd_diff``, ``dse``
             How far the model is behind the best, and the standard error of that.
+        ``dse_persons``
+            For answers by cell, that error with each person's cells taken together. ``dse`` treats
+            them as independent, though they share the person's draws and their Monte Carlo error.
         ``clearly_worse``
-            Whether it is behind by over 4 and by over twice ``dse``. This is the column to judge
-            by: among the models that are not, take the simplest.
+            Whether it is behind by over 4 and by over twice the larger error. This is the column
+            to judge by: among the models that are not, take the simplest.
         ``p_worse``
             A normal approximation to the chance that it is behind at all, by however little.
         ``diag_diff``, ``diag_elpd``
@@ -172,6 +180,10 @@ def compare(
     for name, idata in fits.items():
         result = _CRITERIA[ic](idata, **options)
         results[name] = replace(result, elpd_i=result.elpd_i[opened[name].units_in_order(by)])
+    first = next(iter(opened.values()))
+    if by == "cell" and isinstance(first, ItemFit):
+        persons, _ = pd.factorize(first.observations()["second"])
+        return ranking(results, persons[first.units_in_order(by)])
     return ranking(results)
 
 
@@ -194,7 +206,7 @@ class Dimensions(Printed):
     suggested: int
 
     def blocks(self) -> Sequence[Block]:
-        shown = self.table[["elpd", "elpd_diff", "dse", "p"]].round(1)
+        shown = self.table.filter(["elpd", "elpd_diff", "dse", "dse_persons", "p"]).round(1)
         return [shown, f"Suggested: ndim = {self.suggested}"]
 
 

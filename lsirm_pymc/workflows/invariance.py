@@ -13,7 +13,7 @@ from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.data.responses import AnswerTable
 from lsirm_pymc.data.tables import as_responses
 from lsirm_pymc.errors import listing
-from lsirm_pymc.inference.evidence.axes import gain_of, is_clear
+from lsirm_pymc.inference.evidence.gains import gain_of, is_clear
 from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.registry import Factory, item_model

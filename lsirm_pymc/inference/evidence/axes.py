@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.approximate.sampler import TUNE, ApproximateSampler
 from lsirm_pymc.inference.compile.items import ItemTarget
+from lsirm_pymc.inference.evidence.gains import SMALLEST_GAIN, gain_of, is_clear
 from lsirm_pymc.inference.mcmc.settings import Settings
 from lsirm_pymc.inference.modes.marginal import MarginalPosterior
 from lsirm_pymc.inference.modes.orientation import align_points
@@ -30,20 +31,8 @@ MOST_AXES = 6
 LARGE_SHARE = 0.08  # of all that the map gains
 _SMALL_SHARE = 0.02
 
-_SMALLEST_GAIN = 4.0
-_STANDARD_ERRORS = 2.0
 _DRAWS = 100
 _NOISE = 3.0
-
-
-def gain_of(by_person: Array) -> tuple[float, float]:
-    """Sum the persons' gains in log predictive density, and give the standard error."""
-    return float(by_person.sum()), float(np.sqrt(len(by_person)) * by_person.std())
-
-
-def is_clear(gain: float, se: float) -> bool:
-    """Tell whether a gain is more than chance."""
-    return gain > max(_SMALLEST_GAIN, _STANDARD_ERRORS * se)
 
 
 class Gain(NamedTuple):
@@ -109,7 +98,7 @@ def gains_by_axis(predicted: Callable[[int, Settings], Array], settings: Setting
             ndim = FEWEST_AXES + len(gains) + 1
             now = predicted(ndim, settings)
             gain, se = gain_of(now - before)
-            share = gain / max((now - without).sum(), gain, _SMALLEST_GAIN)
+            share = gain / max((now - without).sum(), gain, SMALLEST_GAIN)
             gains.append(Gain(ndim, gain, se, float(share)))
             before = now
     return gains

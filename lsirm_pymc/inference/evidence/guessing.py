@@ -9,7 +9,8 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.core.aliases import Array
-from lsirm_pymc.inference.evidence.axes import FEWEST_AXES, gain_of, is_clear
+from lsirm_pymc.inference.evidence.axes import FEWEST_AXES
+from lsirm_pymc.inference.evidence.gains import gain_of, is_clear
 from lsirm_pymc.inference.mcmc.settings import Settings
 
 _RIVAL_SHARE = 0.25  # of what the map gains
