@@ -56,6 +56,12 @@ def test_reliability_is_what_the_true_items_and_persons_give(short_test):
     assert "difference" not in found and not Review(idata).actions
 
 
+def test_dependent_pairs_that_share_items_are_told_as_one_set(classical):
+    told = [action.subject for action in Review(classical).actions if "go together" in action.why]
+    clusters = ItemFit(classical).data.item_info["true_cluster"]
+    assert {", ".join(items) for items in clusters.groupby(clusters).groups.values()} <= set(told)
+
+
 def test_booklets_are_as_reliable_as_their_length_allows():
     drawn = lp.simulate("irt2pl", n_persons=1200, n_items=24, missing=0.6, random_seed=1)
     found = lp.reliability(quick(lp.irt2pl(drawn.data)))["estimate"]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from scipy.cluster.hierarchy import DisjointSet
 
 from lsirm_pymc.core.aliases import Array, Seed
 from lsirm_pymc.core.printing import Block, Printed
@@ -76,6 +77,19 @@ class DependenceChecks(Printed):
     def blocks(self) -> Sequence[Block]:
         lines = [*self.describe(), f"Pairs that clearly depend on each other: {len(self.pairs)}."]
         return ["\n".join(lines), self.pairs.head(10).round(2)]
+
+
+def linked_sets(q3: pd.Series, items: pd.Index) -> list[tuple[list[str], pd.Series]]:
+    """Join dependent pairs that share an item. Give each set with its pairs, strongest first."""
+    linked = DisjointSet(items)
+    for first, second in q3.index:
+        linked.merge(first, second)
+    sets = []
+    for members in linked.subsets():
+        if len(members) > 1:
+            of_set = q3[q3.index.isin(members, level=0)]
+            sets.append(([item for item in items if item in members], of_set))
+    return sorted(sets, key=lambda one: -one[1].max())
 
 
 def group_column(info: pd.DataFrame, wanted: str | None) -> str | None:

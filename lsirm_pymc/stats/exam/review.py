@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +21,14 @@ from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_person_draws
 from lsirm_pymc.stats.checks.pairs import MOST_ITEMS
 from lsirm_pymc.stats.compare.saved import saved_analysis
-from lsirm_pymc.stats.exam.dependence import DependenceChecks, dependence_of
+from lsirm_pymc.stats.exam.dependence import DependenceChecks, dependence_of, linked_sets
 from lsirm_pymc.stats.exam.item_fit import misfit_of_items
 from lsirm_pymc.stats.exam.person_fit import PERSON_LEVEL, misfit_of_persons
 from lsirm_pymc.stats.exam.reliability import reliability_of
 from lsirm_pymc.stats.groups.overview import Overview
 
 _MOST_NAMED = 10
+_MOST_LISTED = 20  # items of one set
 _CHECKED_PERSONS = 3000  # of many
 _WEAK = 0.1  # an item's correlation with what the others predict of it
 _CLEAR = 3.0  # standard errors
@@ -143,19 +145,25 @@ class Review(Printed):
 
     def _on_dependence(self, found: DependenceChecks) -> Iterator[Action]:
         beyond = "the trait and the map explain" if self.is_net_of_map else "the trait explains"
-        for (first, second), q3 in found.pairs["q3"].head(_MOST_NAMED).items():  # type: ignore[misc]
+        sets = linked_sets(found.pairs["q3"], self.fit.data.items)
+        for items, q3 in sets[:_MOST_NAMED]:
+            subject = " and ".join(items)
+            size = f"Q3 = {q3.max():.2f}"
+            if len(items) > 2:
+                subject = listing(items, _MOST_LISTED)
+                size = f"in {len(q3)} of their {comb(len(items), 2)} pairs; Q3 up to {q3.max():.2f}"
             yield Action(
-                f"{first} and {second}",  # type: ignore[has-type]
-                f"They go together more than {beyond} (Q3 = {q3:.2f}). See whether they share a "
-                "passage or wording, or one gives the other away.",
+                subject,
+                f"They go together more than {beyond} ({size}). See whether they share a passage, "
+                "a topic or wording, or one gives another away.",
             )
-        if (more := len(found.pairs) - _MOST_NAMED) > 0:
-            yield Action(f"{more:,} more pairs", "They do so too, but less.")
+        if (more := len(sets) - _MOST_NAMED) > 0:
+            yield Action(f"{more:,} more pairs or sets", "They do so too, but less.")
         flagged = found.checks["flagged"]
         if flagged.get("speededness"):
-            items = self.fit.data.items
+            in_order = self.fit.data.items
             yield Action(
-                f"The last items, from {items[-(len(items) // 5)]} on",
+                f"The last items, from {in_order[-(len(in_order) // 5)]} on",
                 "They go together more than the first, as when time runs out. Check the limit.",
             )
         if flagged.get("testlets"):
