@@ -7,6 +7,7 @@ import pytest
 from conftest import melt, quick, read, shared
 
 import lsirm_pymc as lp
+from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.results.items.fit import ItemFit
 
 
@@ -64,3 +65,28 @@ def test_a_saved_fit_keeps_the_options_and_its_report_opens_with_the_key(tmp_pat
 def test_scored_answers_have_no_options():
     with pytest.raises(lp.DataError, match="key="):
         lp.distractors(read(choices() == "A"))
+
+
+def easier_after_a_miss(seed, follows_answers):
+    """Give 600 persons 8 of 24 items, by their last answer or by a coin."""
+    rng = np.random.default_rng(seed)
+    theta = rng.normal(size=600)
+    table = np.full((600, 24), np.nan)
+    level = np.ones(600, int)
+    for step in range(8):
+        right = rng.logistic(size=600) < 1.5 * (theta - level + 1)
+        table[np.arange(600), 3 * step + level] = right
+        goes_up = right if follows_answers else rng.random(600) < 0.5
+        level = np.clip(level + 2 * goes_up - 1, 0, 2)
+    return read(table)
+
+
+@pytest.mark.parametrize("follows_answers", [True, False])
+def test_a_test_is_adaptive_only_if_answers_choose_the_items(follows_answers):
+    found = {is_adaptive(easier_after_a_miss(seed, follows_answers)) for seed in range(10)}
+    assert found == {follows_answers}
+
+
+def test_skips_that_follow_ability_are_no_adaptive_test():
+    pirls = read(pd.read_csv(shared("data/pirls_omissions.csv.gz")), items="R31*", missing=9)
+    assert pirls.missing_share > 0.02 and not is_adaptive(pirls)

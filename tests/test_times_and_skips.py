@@ -244,6 +244,27 @@ def test_criteria_and_checks_take_in_every_outcome(timed):
     )
 
 
+def timed_table(seed, are_tied):
+    """If `are_tied`, hard items are slow, and the first four share a pace of their own."""
+    rng = np.random.default_rng(seed)
+    difficulty = rng.normal(size=24)
+    intensity = 0.4 * are_tied * difficulty + rng.normal(0, 0.15, 24)
+    answers = rng.logistic(size=(300, 24)) < rng.normal(size=(300, 1)) - difficulty
+    log_time = 3 + intensity + rng.normal(0, 0.3, (300, 1)) + rng.normal(0, 0.4, (300, 24))
+    log_time[:, :4] += are_tied * rng.normal(0, 0.3, (300, 1))
+    return read(1 * answers, time=np.exp(log_time))
+
+
+@pytest.mark.parametrize(("are_tied", "seed"), list(product([True, False], range(3))))
+def test_ties_among_the_items_times_are_found_only_where_they_are(are_tied, seed):
+    idata = quick(lp.irt_rt(timed_table(seed, are_tied)), seed)
+    correlation = lp.effect_table(idata, ci_prob=0.99).loc["difficulty_time_correlation"]
+    assert (correlation["lower"] > 0) == are_tied and correlation["upper"] > 0
+    times = lp.gof(idata, draws=200).outcomes["times"]
+    first_four = times.pairs["flagged"].iloc[[0, 1, 2, 23, 24, 45]]
+    assert first_four.all() if are_tied else times.flagged_share < 0.05 + 3 * (0.05 / 276) ** 0.5
+
+
 def test_groups_differ_in_speed_where_they_do():
     truth = {"population_mean": 0, "population_sd": 1, "speed_group_mean": [-0.4, 0.4]}
     data = exam(400, groups=2, **truth).data
