@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.workers import Scheduler, client_of
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
     from distributed import Client
 
 type Held = Any  # a value that a pool has computed, or on a cluster its future
+
+_MOST_THREADS = 8  # by default, since each holds large arrays
+
+
+def on_threads[R](work: Callable[..., R], *columns: Iterable[Any], cores: int = 0) -> list[R]:
+    """Map a function over the columns, on so many cores or else on those at hand."""
+    with ThreadPoolExecutor(cores or min(cpu_count(), _MOST_THREADS)) as executor:
+        return list(executor.map(work, *columns))
 
 
 class Pool(Protocol):

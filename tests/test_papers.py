@@ -102,6 +102,17 @@ def test_names_stay_text_in_latex_and_word(tmp_path):
     assert written.rows[1].cells[1].text == "1.00 [0.50, 1.50]"
 
 
+def test_a_table_tells_the_level_of_its_intervals(clustered, tmp_path):
+    items = lp.item_table(clustered, ci_prob=0.975)
+    assert r"97.5\% intervals" in lp.to_latex(items.head(3), ["easiness"])
+    assert "intervals" not in lp.to_latex(items, ["n"])
+    contrasts = lp.contrast_groups(clustered, np.arange(400) < 150).contrasts
+    (note,) = docx.Document(lp.to_word(contrasts, tmp_path / "t.docx")).paragraphs
+    assert note.text == "Brackets hold 90% intervals."
+    two_levels = pd.concat([items, lp.item_table(clustered)])
+    assert "intervals" not in lp.to_latex(two_levels)
+
+
 def test_word_gives_an_interval_room_and_turns_the_page_for_many(tmp_path):
     table = estimates((-10.5, -11.25, -9.75))
     many = pd.concat([(table + k).add_prefix("abcdef"[k]) for k in range(6)], axis=1)

@@ -13,6 +13,13 @@ from lsirm_pymc.errors import DataError
 from lsirm_pymc.families.base import Auxiliary, Family
 
 
+def of_categories(at_least: Array) -> Array:
+    """Turn P(y >= k) for k from 1 into P(y = k) for k from 0, along the last axis."""
+    steps = [1.0, *np.moveaxis(at_least, -1, 0), 0.0]
+    falls = [np.maximum(a - b, 0) for a, b in pairwise(steps)]
+    return np.moveaxis(np.array(falls), 0, -1)
+
+
 class Categorical(Family):
     """A family of ordered categories, coded by their rank from 0.
 
@@ -51,9 +58,7 @@ class Categorical(Family):
 
     def probabilities(self, eta: Array, auxiliary: Auxiliary) -> Array:
         """Compute the probability of each category, along a new last axis."""
-        at_least = np.moveaxis(self.at_least(eta, auxiliary), -1, 0)
-        falls = [np.maximum(a - b, 0) for a, b in pairwise([1.0, *at_least, 0.0])]
-        return np.moveaxis(np.array(falls), 0, -1)
+        return of_categories(self.at_least(eta, auxiliary))
 
     def mean(self, eta: Array, auxiliary: Auxiliary) -> Array:
         return self.at_least(eta, auxiliary).sum(axis=-1)

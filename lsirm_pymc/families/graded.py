@@ -97,7 +97,9 @@ class Graded(WithThresholds):
             of_steps = np.take(of_steps, auxiliary.row, axis=-1)
         far = 0.4 * math.log(np.finfo(eta.dtype).max)  # so that no product overflows
         of_eta = np.exp(-np.clip(eta, -far, far))
-        return np.moveaxis(np.array([1 / (1 + of_eta * one) for one in of_steps]), 0, -1)
+        inverse = np.array([of_eta * one for one in of_steps])
+        inverse += 1
+        return np.moveaxis(np.reciprocal(inverse, out=inverse), 0, -1)
 
     def counts(self, y: Array, width: int) -> Array:
         return np.bincount(y.astype(int), minlength=width)[:width]

@@ -57,6 +57,12 @@ class Predictor:
         """Compute the linear predictor."""
         return np.asarray(self.design.structure.eta(NUMPY, self.inputs, persons, item))
 
+    def discrimination(self, item: int) -> Array:
+        """Give the slope of eta in the item's own trait, as (draw, 1)."""
+        if "alpha" in self.inputs:
+            return self.inputs["alpha"][:, item, None]
+        return np.ones((self.n_draws, 1))
+
     def distance(self, item: int, persons: Persons) -> Array:
         """Compute ||z - w||."""
         return np.asarray(self.design.structure.distance(NUMPY, self.inputs, persons, item))
@@ -131,9 +137,9 @@ class Predictor:
         auxiliary = self._auxiliary(item, eta)
         return family.mean(eta, auxiliary), family.variance(eta, auxiliary)
 
-    def probabilities(self, item: int, eta: Array) -> Array:
-        """Compute the probability of each of an item's categories, along a new last axis."""
+    def at_least(self, item: int, eta: Array) -> Array:
+        """Compute P(y >= k) for an item's categories from the second on, along a new last axis."""
         family = self.design.families[item]
         if not isinstance(family, Categorical):
             raise TypeError(f"The family {family.name!r} has no categories.")
-        return family.probabilities(eta, self._auxiliary(item, eta))
+        return family.at_least(eta, self._auxiliary(item, eta))

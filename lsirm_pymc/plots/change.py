@@ -16,7 +16,6 @@ from lsirm_pymc.plots.style import styled
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.groups.change import change
-from lsirm_pymc.stats.groups.contrasts import EVERYONE
 from lsirm_pymc.stats.maps.coordinates import maps
 
 
@@ -48,14 +47,12 @@ def _abilities(ax: Axes, table: pd.DataFrame, waves: pd.Index, noun: str, in_leg
     ax.set_xlim(-0.4, len(waves) - 0.6)
 
 
-def _about_moves(rows: pd.DataFrame) -> str:
-    """Say how many of the moves since the first wave are more than chance."""
-    if rows["group"].nunique() > 1:
-        rows = rows[rows["group"] != EVERYONE]
-    probabilities = rows.drop_duplicates(["group", "wave"])["shift_probability"].dropna()
+def _about_moves(groups: pd.DataFrame) -> str:
+    """Say how many of the moves that are drawn are more than chance."""
+    probabilities = groups["shift_probability"].dropna()
     clear = (probabilities > CLEAR).sum()
     return (
-        f"Of {len(probabilities)} moves since the first wave, {clear or 'none'} "
+        f"Of {len(probabilities)} moves from one wave to the next, {clear or 'none'} "
         f"{'is' if clear < 2 else 'are'} clear at {CLEAR:.0%}."
     )
 
@@ -135,7 +132,7 @@ def plot_change(
     draw_groups(close_up, one)
     close_up.set_aspect("auto" if one.is_strip else "equal", "datalim")
     close_up.set_xlabel("Axis 1")
-    sheet.note(close_up, f"Regions hold {ci_prob:.0%} of the draws.", _about_moves(rows))
+    sheet.note(close_up, f"Regions hold {ci_prob:.0%} of the draws.", _about_moves(one.groups))
     if one.is_strip:
         close_up.set_yticks([])
     else:

@@ -64,13 +64,17 @@ def to_latex(
 
     Examples
     --------
-    >>> print(lp.to_latex(lp.effect_table(idata), caption="Effects, with 90% intervals"))
+    >>> print(lp.to_latex(lp.effect_table(idata), caption="Effects"))
     """
     text = paper_table(table, columns, digits=digits)
     header, *rows = map(_latex_row, _grid(text))
     layout = "l" * text.index.nlevels + "r" * text.shape[1]
     lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", header, r"\midrule", *rows]
-    lines += [r"\bottomrule", r"\end{tabular}"]
+    lines.append(r"\bottomrule")
+    if note := text.attrs.get("note"):
+        small = rf"\footnotesize {note.translate(_LATEX)}"
+        lines.append(rf"\multicolumn{{{len(layout)}}}{{l}}{{{small}}} \\")
+    lines.append(r"\end{tabular}")
     if caption is not None:
         head = [r"\begin{table}", r"\centering", rf"\caption{{{caption.translate(_LATEX)}}}"]
         lines = [*head, *lines, r"\end{table}"]
@@ -139,6 +143,8 @@ def to_word(
             paragraph.add_run(content).font.size = Pt(9)
             if number >= text.index.nlevels:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+    if note := text.attrs.get("note"):
+        document.add_paragraph().add_run(note).font.size = Pt(9)
     contents = io.BytesIO()
     document.save(contents)
     write_whole(Path(path), contents.getvalue())

@@ -81,6 +81,7 @@ def paper_table(
     Returns
     -------
     DataFrame
+        Its ``attrs["note"]`` gives the level of any intervals.
 
     Examples
     --------
@@ -108,4 +109,7 @@ def paper_table(
         if columns or (any(cells) and not is_twin):
             texts[name] = cells
             kept.append(column)
-    return pd.DataFrame(texts, table.index).rename(columns=lambda name: name.replace("_", " "))
+    text = pd.DataFrame(texts, table.index).rename(columns=lambda name: name.replace("_", " "))
+    if "ci_prob" in table.attrs and any(ends[name] for name in texts):
+        text.attrs["note"] = f"Brackets hold {100 * table.attrs['ci_prob']:g}% intervals."
+    return text

@@ -1,5 +1,9 @@
 """Posterior means and intervals as the columns of a table."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -7,6 +11,22 @@ from scipy.special import ndtri
 from lsirm_pymc.core.aliases import Array
 
 CI_PROB = 0.9
+
+
+def noting_ci_prob[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function keep its `ci_prob` in the ``attrs`` of the tables that it returns."""
+
+    @wraps(function)
+    def noting(*arguments: P.args, **options: P.kwargs) -> R:
+        result = function(*arguments, **options)
+        call = signature(function).bind(*arguments, **options)
+        call.apply_defaults()
+        for part in [result] if isinstance(result, pd.DataFrame) else vars(result).values():
+            if isinstance(part, pd.DataFrame):
+                part.attrs["ci_prob"] = float(call.arguments["ci_prob"])
+        return result
+
+    return noting
 
 
 def tails(ci_prob: float) -> list[float]:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from tqdm import tqdm
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.inference.mcmc.chain import Running, advance
+from lsirm_pymc.pools import on_threads
 from lsirm_pymc.workers import Scheduler
 
 type InitialValues = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None
@@ -58,8 +58,7 @@ class Settings:
     def map[T, R](self, work: Callable[[T, np.random.Generator], R], tasks: Iterable[T]) -> list[R]:
         """Do tasks on all cores, each with a generator of its own."""
         listed = list(tasks)
-        with ThreadPoolExecutor(self.cores) as pool:
-            return list(pool.map(work, listed, self.rng.spawn(len(listed))))
+        return on_threads(work, listed, self.rng.spawn(len(listed)), cores=self.cores)
 
     def advance(
         self, chains: Sequence[Running], draws: int | Array, doing: str, timed: bool = True

@@ -20,7 +20,7 @@ from lsirm_pymc.kernel.structure import OF_PERSONS
 from lsirm_pymc.models.formula.person_terms import effects_on_persons
 from lsirm_pymc.models.formula.terms import Terms
 from lsirm_pymc.models.outcomes import as_fitted, outcomes_of
-from lsirm_pymc.results.intervals import CI_PROB, position_columns
+from lsirm_pymc.results.intervals import CI_PROB, noting_ci_prob, position_columns
 from lsirm_pymc.results.items.abilities import AbilityScale, person_columns
 from lsirm_pymc.results.items.outcomes import outcome_columns, outcome_scales
 from lsirm_pymc.results.items.person_table import fitted_abilities, with_answers
@@ -130,6 +130,7 @@ def _diagnostics(ess: Array, draws: int, fit: Posterior) -> dict[str, float | bo
     }
 
 
+@noting_ci_prob
 def score(
     idata: xr.DataTree,
     new_data: AnswerTable | FilePath,

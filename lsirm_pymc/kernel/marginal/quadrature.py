@@ -6,7 +6,6 @@ nodes.
 """
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from lsirm_pymc.kernel.marginal.item_side import ItemSide
 from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
 from lsirm_pymc.kernel.marginal.nodes import FEWEST_NODES, Nodes, Proposals
 from lsirm_pymc.kernel.marginal.waves import WaveLikelihood
+from lsirm_pymc.pools import on_threads
 
 type Placed = list[Iterable[Nodes]]  # the nodes of each tier
 
@@ -150,6 +150,5 @@ def by_draw(
     def by_person(number: int, own_rng: np.random.Generator) -> Array:
         return quadrature.by_person(sides[number], quadrature.nodes(count, own_rng))
 
-    with ThreadPoolExecutor(cores) as pool:
-        rows = list(pool.map(by_person, range(len(sides)), rng.spawn(len(sides))))
+    rows = on_threads(by_person, range(len(sides)), rng.spawn(len(sides)), cores=cores)
     return np.array(rows), variances

@@ -46,7 +46,9 @@ def likelihood_of_cells(
     fit: ItemPosterior, most_draws: int | None, every: int = 1
 ) -> LogLikelihood:
     """Give the log likelihood of the cells, or of one in `every`; those of outcomes come last."""
-    predictors = [one.quick() for one in fit.predictors(most_draws)]
+    predictors = fit.predictors(most_draws)
+    if every == 1:  # for few cells, a copy of all draws would cost more than it saves
+        predictors = [one.quick() for one in predictors]
     predictor = predictors[0]
     size = every * max(1, NUMBERS_IN_A_BLOCK // predictor.n_draws)
     blocks: list[LikelihoodBlock] = [

@@ -1,12 +1,10 @@
 """Draws of persons who were integrated out, made when an analysis needs them."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 
 import numpy as np
 import xarray as xr
-from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.core.aliases import Array, Draws
@@ -18,6 +16,7 @@ from lsirm_pymc.kernel.marginal.likelihood import MarginalLikelihood
 from lsirm_pymc.kernel.marginal.nodes import nodes_for
 from lsirm_pymc.models.formula.person_terms import effects_on_persons
 from lsirm_pymc.models.formula.terms import Terms
+from lsirm_pymc.pools import on_threads
 from lsirm_pymc.results.items.posterior import ItemPosterior
 from lsirm_pymc.results.layout import coordinate
 
@@ -41,10 +40,8 @@ def _latent(design: Design, draws: Draws, arrangements: Array, rng: np.random.Ge
         nodes = proposals[arrangements[number]].nodes(count, own_rng)
         return likelihood.draw(side(number), nodes, own_rng)
 
-    with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
-        return np.array(
-            list(pool.map(draw, range(len(arrangements)), rng.spawn(len(arrangements))))
-        )
+    with threadpool_limits(1):
+        return np.array(on_threads(draw, range(len(arrangements)), rng.spawn(len(arrangements))))
 
 
 def with_drawn_persons[F: ItemPosterior](

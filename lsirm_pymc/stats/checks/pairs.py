@@ -1,13 +1,11 @@
 """Posterior predictive checks of item pairs, of which Yen's Q3 is one."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from joblib import cpu_count
 from numba import njit
 
 from lsirm_pymc.core.aliases import Array, Seed
@@ -16,6 +14,7 @@ from lsirm_pymc.data.checks import together
 from lsirm_pymc.data.marks import labelled, reversed_items, with_marks
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
+from lsirm_pymc.pools import on_threads
 from lsirm_pymc.results.intervals import interval
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_person_draws
@@ -23,7 +22,6 @@ from lsirm_pymc.results.items.redrawing import with_person_draws
 LEVEL = 0.05  # two-sided, for a flag
 MOST_ITEMS = 1000
 _BLOCK = 1_000_000  # numbers
-_MOST_THREADS = 8
 _CHECKED_CELLS = 250_000  # of a fit whose persons were integrated out
 
 
@@ -138,8 +136,7 @@ def over_draws(
         some = {name: x[first : first + size] for name, x in inputs.items()}
         return compute(Predictor(fit.design, some), own_rng)
 
-    with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
-        batches = list(pool.map(batch, firsts, rng.spawn(len(firsts))))
+    batches = on_threads(batch, firsts, rng.spawn(len(firsts)))
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from lsirm_pymc.data.options import Chosen, by_option, keyed_items
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.errors import DataError
-from lsirm_pymc.results.intervals import CI_PROB, normal_interval, tails
+from lsirm_pymc.results.intervals import CI_PROB, normal_interval, noting_ci_prob, tails
 
 
 def chosen_options(data: Responses) -> list[Chosen]:
@@ -31,6 +31,7 @@ def _with_intervals(table: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
     return table[["key", "n"]].assign(**columns).join(table[["mean_rest", "better_key"]])
 
 
+@noting_ci_prob
 def distractors(data: Responses, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
     """Tabulate every option of the multiple-choice items.
 

@@ -1,17 +1,16 @@
 """LOO and WAIC, computed in blocks from any fit's pointwise log likelihood."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
-from joblib import cpu_count
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.errors import FitWarning, warn
+from lsirm_pymc.pools import on_threads
 from lsirm_pymc.results.fit import Fit, LikelihoodBlock, LogLikelihood
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.likelihood import likelihood_of_cells
@@ -19,7 +18,6 @@ from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.psis import leave_one_out
 
 UNRELIABLE_SHARE = 0.01  # of the points, past which a criterion is flagged
-_MOST_THREADS = 8
 _FEWEST_DRAWS = 50
 _SCREENED_CELLS = 3000
 
@@ -35,8 +33,7 @@ def pointwise(
     blocks: Iterable[LikelihoodBlock], measure: Callable[[Array], tuple[Array, ...]]
 ) -> list[Array]:
     """Measure each block's points, on all cores, and join each measure's parts."""
-    with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
-        parts = list(pool.map(lambda block: measure(block()), blocks))
+    parts = on_threads(lambda block: measure(block()), blocks)
     return [np.concatenate(one, dtype=float) for one in zip(*parts, strict=True)]
 
 

@@ -9,7 +9,7 @@ from lsirm_pymc.core.aliases import Array, Seed
 from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.checks.pairs import to_check
 
@@ -163,6 +163,7 @@ def misfit_of_items(
     return table
 
 
+@noting_ci_prob
 def item_fit(
     idata: xr.DataTree,
     *,

@@ -6,6 +6,7 @@ import xarray as xr
 from scipy import stats
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.families.categorical import of_categories
 from lsirm_pymc.families.continuous import Continuous
 from lsirm_pymc.kernel.predictor import Predictor
 from lsirm_pymc.results.intervals import affordable
@@ -43,7 +44,7 @@ def _surprise(predictor: Predictor, item: int, eta: Array, y: Array, square: Arr
         return [(square - 1) / 2, np.full(eta.shape, 0.5), np.ones(eta.shape)]
     if not predictor.design.categorical[item]:
         return _simulated_surprise(predictor, item, eta, y)
-    chances = np.maximum(predictor.probabilities(item, eta), 1e-300)
+    chances = np.maximum(of_categories(predictor.at_least(item, eta)), 1e-300)
     each = -np.log(chances)
     each -= np.einsum("sjk,sjk->sj", chances, each)[..., None]
     weighted = chances * each**2

@@ -10,7 +10,7 @@ from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.data.adaptive import is_adaptive
 from lsirm_pymc.data.responses import Responses
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
 from lsirm_pymc.results.items.abilities import AbilityScale, ability_draws
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_person_draws
@@ -146,6 +146,7 @@ def reliability_of(fit: ItemFit, ci_prob: float = CI_PROB) -> pd.DataFrame:
     return fit.marked(table)
 
 
+@noting_ci_prob
 def reliability(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     r"""Tabulate a test's reliability, and its standard error along the scale.
 

@@ -11,7 +11,7 @@ import xarray as xr
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.models.formula.terms import Terms
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
 from lsirm_pymc.results.items.abilities import mean_penalties
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.population import PopulationDraws, items_by_trait
@@ -148,6 +148,7 @@ def _of_persons(fit: ItemFit, since: int, ci_prob: float) -> pd.DataFrame:
     return table if len(tables) > 1 else table.droplevel("trait")
 
 
+@noting_ci_prob
 def change(
     idata: xr.DataTree,
     *,

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.core.aliases import Array, Draws
-from lsirm_pymc.results.intervals import interval
+from lsirm_pymc.results.intervals import interval, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.population import PopulationDraws
 from lsirm_pymc.stats.groups.contrasts import EVERYONE, Row, Rows, shifted, table_of
@@ -45,6 +45,7 @@ def _row(draws: dict[str, Array], ci_prob: float) -> Row:
     return row
 
 
+@noting_ci_prob
 def item_differences(idata: xr.DataTree, *, ci_prob: float = 0.95, mode: int = 0) -> pd.DataFrame:
     """Tabulate how each item differs between the groups, in a fit with ``differ=``.
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.results.intervals import CI_PROB, interval, position_columns
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob, position_columns
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.parts import outcome_part, part_names
 from lsirm_pymc.results.items.population import PopulationDraws
@@ -19,6 +19,7 @@ def _parts(fit: ItemFit) -> dict[str, xr.DataTree]:
     return {outcome.trait: outcome_part(fit.idata, name) for outcome, name in parts}
 
 
+@noting_ci_prob
 def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     """Tabulate each group's mean ability, SD and mean position, at each wave.
 
@@ -67,6 +68,7 @@ def group_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) 
     return fit.marked(table)
 
 
+@noting_ci_prob
 def group_differences(
     idata: xr.DataTree,
     *,
@@ -122,6 +124,7 @@ def group_differences(
     return fit.marked(table)
 
 
+@noting_ci_prob
 def position_effects(
     idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from lsirm_pymc.core.geometry import scaled_distances
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.core.procrustes import best_rotation
 from lsirm_pymc.data.marks import labelled, reversed_items, with_marks
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps.displacement import displacement, squared_radii
 from lsirm_pymc.stats.maps.distances import MOST_ROWS, map_draws
@@ -118,6 +118,7 @@ def _superimposed(points: Array, reference: Array, weights: Array) -> Array:
     )
 
 
+@noting_ci_prob
 def compare_maps(
     first: xr.DataTree, second: xr.DataTree, *, ci_prob: float = CI_PROB
 ) -> MapComparison:

@@ -33,5 +33,5 @@ def displacement(shifts: Array, ci_prob: float) -> dict[str, Array]:
     of_zero, of_draws = squared_radii(shifts)
     probability = np.mean(of_draws < of_zero, axis=0)
     if probability < ci_prob:  # zero lies inside the credible region
-        found["shift_lower"] = 0 * found["shift_lower"]
+        found["shift_lower"] = np.zeros_like(seen)
     return found | {"probability": probability}

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from lsirm_pymc.core.aliases import Array, Attribute, Labels
 from lsirm_pymc.core.geometry import scaled_distances
 from lsirm_pymc.data.checks import together
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_drawn_persons
 
@@ -56,6 +56,7 @@ def _between(fit: ItemFit, a: Array, b: Array, ci_prob: float) -> pd.DataFrame:
     return fit.marked(table.set_axis(index).assign(n=both, indirect=both == 0))
 
 
+@noting_ci_prob
 def item_distances(
     idata: xr.DataTree, items: Labels | None = None, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:
@@ -88,6 +89,7 @@ def item_distances(
     return _between(fit, chosen[a], chosen[b], ci_prob)
 
 
+@noting_ci_prob
 def neighbours(
     idata: xr.DataTree, item: str, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:
@@ -118,6 +120,7 @@ def neighbours(
     return table.droplevel(0).rename_axis("item").sort_values("distance")
 
 
+@noting_ci_prob
 def person_distances(
     idata: xr.DataTree, persons: Labels | None = None, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:
@@ -194,6 +197,7 @@ def _members(fit: ItemFit, groups: Attribute) -> dict[Hashable, Array]:
     return {name: np.unique(_placed(fit, items)) for name, items in by_group.items()}
 
 
+@noting_ci_prob
 def closeness(
     idata: xr.DataTree,
     groups: Attribute,

@@ -11,7 +11,7 @@ import xarray as xr
 from lsirm_pymc.core.aliases import Array, Attribute
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.inference.options import TimedFitOptions
-from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.maps.displacement import displacement
 from lsirm_pymc.stats.maps.group_means import group_means
@@ -39,6 +39,7 @@ class GroupContrast(Printed):
         return [self.positions.round(2), self.contrasts.round(2)]
 
 
+@noting_ci_prob
 def contrast_groups(
     idata: xr.DataTree,
     by: Attribute,

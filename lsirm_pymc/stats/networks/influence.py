@@ -12,7 +12,7 @@ from lsirm_pymc.core.aliases import Array, Seed
 from lsirm_pymc.core.arrays import TINY
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.errors import listing
-from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob
 from lsirm_pymc.results.networks.ties import TieFit
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.checks.pairs import LEVEL
@@ -82,6 +82,7 @@ def _explained(answers: Array, z: Array, rng: np.random.Generator) -> tuple[Arra
     return shares[0], shares
 
 
+@noting_ci_prob
 def influence(idata: xr.DataTree, *, ci_prob: float = CI_PROB, random_seed: Seed = 0) -> Influence:
     """Test whether the answers follow the persons' places in the network, overall and by item.
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob
 from lsirm_pymc.results.posterior import Posterior
 
 _EFFECTS = ("direct", "indirect", "total")
@@ -26,6 +26,7 @@ def _of_one(idata: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     return fit.marked(pd.DataFrame(columns, pd.Index(_EFFECTS, name="effect")))
 
 
+@noting_ci_prob
 def mediation(
     idata: xr.DataTree | Mapping[Hashable, xr.DataTree], *, ci_prob: float = CI_PROB
 ) -> pd.DataFrame:

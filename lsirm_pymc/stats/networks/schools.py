@@ -7,11 +7,12 @@ from scipy.spatial.distance import pdist, squareform
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.models.networks.hierarchical_dlsjm import Schools
-from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob
 from lsirm_pymc.results.networks.fit import NetworkFit
 from lsirm_pymc.results.opening import open_fit
 
 
+@noting_ci_prob
 def school_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
     """Tabulate the schools of a hierarchical doubly latent space model.
 

@@ -8,7 +8,7 @@ from scipy.stats.qmc import Sobol
 
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob
 from lsirm_pymc.results.items.abilities import mean_penalties
 from lsirm_pymc.results.items.posterior import ItemPosterior
 
@@ -44,6 +44,7 @@ def correlation_draws(fit: ItemPosterior) -> Array:
     return covariance / spread[:, None] / spread[..., None]
 
 
+@noting_ci_prob
 def trait_correlations(
     idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0
 ) -> pd.DataFrame:

@@ -1,20 +1,21 @@
 """Item characteristic, category and information curves."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from joblib import cpu_count
 from numpy.typing import ArrayLike
 
 from lsirm_pymc.core.aliases import Array, Labels
 from lsirm_pymc.data.marks import reversed_items, with_marks
 from lsirm_pymc.data.scoring import as_list
+from lsirm_pymc.families.categorical import of_categories
 from lsirm_pymc.kernel.predictor import Predictor
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval
+from lsirm_pymc.pools import on_threads
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
 from lsirm_pymc.results.items.abilities import item_penalties
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.redrawing import with_person_draws
@@ -105,24 +106,27 @@ def _parameters(fit: ItemFit, predictor: Predictor) -> pd.DataFrame:
 
 
 def _averaged(
-    predictor: Predictor, item: int, persons: Array, of_trait: Array
+    predictor: Predictor, persons: Array, grid: Array, item: int
 ) -> tuple[Array, Array | None]:
-    """Average over persons, at the trait's part of eta as (draw, theta).
+    """Average over persons, by draw and for each theta of the grid.
 
     That gives the expected answer, and the probabilities of any categories along a new first axis.
     """
     rest = np.sort(predictor.eta(item, persons), axis=1)  # so that quantiles come sooner
     # Evenly spaced quantiles of the rest of eta stand for all the persons.
     shares = (np.arange(_PERSONS) + 0.5) / _PERSONS if np.ptp(rest, axis=1).any() else [0.5]
-    eta = of_trait[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
+    eta = (predictor.discrimination(item) * grid)[..., None] + np.quantile(rest, shares, axis=1).T[
+        :, None
+    ]
     flat = eta.reshape(len(eta), -1)
     if not predictor.design.categorical[item]:
         return predictor.expected(item, flat).reshape(eta.shape).mean(axis=2), None
-    chances = np.moveaxis(predictor.probabilities(item, flat), -1, 0)
-    chances = chances.reshape(-1, *eta.shape).mean(axis=3)
+    at_least = predictor.at_least(item, flat).reshape(*eta.shape, -1).mean(axis=2)
+    chances = np.moveaxis(of_categories(at_least), -1, 0)
     return np.tensordot(predictor.design.data.levels[item], chances, 1), chances
 
 
+@noting_ci_prob
 def curves(
     idata: xr.DataTree,
     items: Labels | None = None,
@@ -189,19 +193,15 @@ def curves(
         )
         return pd.DataFrame(dict(columns), grid)
 
-    def averaged(item: int) -> tuple[Array, Array | None]:
-        slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((count, 1))
-        return _averaged(predictor, item, some, slope * grid.to_numpy())
-
     expected = {}
     categories = {}
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        for item, (means, chances) in zip(chosen, pool.map(averaged, chosen), strict=True):
-            name = data.items[item]
-            expected[name] = band(means)
-            if chances is not None:
-                for value, draws in zip(data.levels[item], chances, strict=True):
-                    categories[name, data.scales[item].label(value)] = band(draws)
+    averaged = on_threads(partial(_averaged, predictor, some, grid.to_numpy()), chosen)
+    for item, (means, chances) in zip(chosen, averaged, strict=True):
+        name = data.items[item]
+        expected[name] = band(means)
+        if chances is not None:
+            for value, draws in zip(data.levels[item], chances, strict=True):
+                categories[name, data.scales[item].label(value)] = band(draws)
 
     information = dict[int, Array]()
     totals = dict[str, Array]()

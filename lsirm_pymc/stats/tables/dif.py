@@ -20,7 +20,7 @@ from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.formula.covariates import relevel
 from lsirm_pymc.models.registry import Factory, item_model
-from lsirm_pymc.results.intervals import interval
+from lsirm_pymc.results.intervals import interval, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.tables.slope_dif import fit_alone, log_slopes, slope_ratios
 
@@ -89,6 +89,7 @@ def _check_links(shared: np.ndarray, studied: np.ndarray, groups: pd.Index) -> N
             )
 
 
+@noting_ci_prob
 def dif(
     data: AnswerTable,
     by: str,

@@ -9,7 +9,7 @@ from scipy.linalg import issymmetric
 
 from lsirm_pymc.core.aliases import Array, Draws
 from lsirm_pymc.core.declarations import STRICTLY_JUDGED, Role
-from lsirm_pymc.results.intervals import CI_PROB, interval
+from lsirm_pymc.results.intervals import CI_PROB, interval, noting_ci_prob
 from lsirm_pymc.results.posterior import Posterior
 
 
@@ -53,6 +53,7 @@ def tabulate_entries(fit: Posterior, entries: Draws, ci_prob: float) -> pd.DataF
     return table
 
 
+@noting_ci_prob
 def effect_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     """Tabulate a formula's effects, with the model's SDs, correlations and other scalars.
 

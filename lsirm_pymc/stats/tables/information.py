@@ -7,15 +7,15 @@ their best weighted sum is I' Cov(s)^-1 I. Without unknowns, that is the sum of 
 """
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from lsirm_pymc.core.aliases import Array
+from lsirm_pymc.families.categorical import of_categories
 from lsirm_pymc.kernel.design import Design
 from lsirm_pymc.kernel.predictor import STEP, Predictor
+from lsirm_pymc.pools import on_threads
 
 _AT_ONCE = 500_000  # numbers, so that one item's stay in the processor's cache
 _TINY = 1e-300
@@ -32,8 +32,7 @@ def without_the_trait(theta: Array, design: Design) -> Array:
 
 def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tuple[Array, Array]:
     """Give an item's information by (draw, theta), and its mean score for each of the persons."""
-    inputs = predictor.inputs
-    slope = inputs["alpha"][:, item, None] if "alpha" in inputs else np.ones((1, 1))
+    slope = predictor.discrimination(item)
     eta = (slope * grid)[..., None] + predictor.eta(item, persons)[:, None]
     flat = eta.reshape(len(eta), -1)
     if not predictor.design.categorical[item]:
@@ -44,13 +43,15 @@ def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tup
         overall = variance.mean(axis=2) + mean.var(axis=2)
         deviation = mean - mean.mean(axis=2, keepdims=True)
         return rise**2 / overall, (rise / overall)[..., None] * deviation
+    # P(y >= k) is averaged over the persons before it is taken apart, which spares most work.
     up, down = (
-        predictor.probabilities(item, flat + step).reshape(*eta.shape, -1) for step in (STEP, -STEP)
+        predictor.at_least(item, flat + step).reshape(*eta.shape, -1) for step in (STEP, -STEP)
     )
-    chances = (up + down) / 2
-    overall = chances.mean(axis=2) + _TINY
-    score = slope[..., None] * (up - down).mean(axis=2) / (2 * STEP) / overall
-    return (overall * score**2).sum(axis=2), np.einsum("stjk,stk->stj", chances, score)
+    above, below = (of_categories(at_least.mean(axis=2)) for at_least in (up, down))
+    overall = (above + below) / 2 + _TINY
+    score = slope[..., None] * (above - below) / (2 * STEP) / overall
+    by_person = score[..., :1] + np.einsum("stjk,stk->stj", up + down, np.diff(score) / 2)
+    return (overall * score**2).sum(axis=2), by_person
 
 
 def _together(alone: Array, by_person: Array, answered: Array) -> Array:
@@ -92,6 +93,6 @@ def information_of(
         together = _together(np.stack(each, axis=2), np.stack(by_person, axis=2), answered)
         return np.array(each), together
 
-    with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
-        alone, together = zip(*pool.map(of_draws, range(0, draws, size)), strict=True)
+    with threadpool_limits(1):
+        alone, together = zip(*on_threads(of_draws, range(0, draws, size)), strict=True)
     return np.concatenate(alone, axis=1), np.concatenate(together)

@@ -3,13 +3,14 @@
 import pandas as pd
 import xarray as xr
 
-from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.intervals import CI_PROB, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.tables import tabulate_thresholds
 from lsirm_pymc.results.networks.fit import NetworkFit
 from lsirm_pymc.results.opening import open_fit
 
 
+@noting_ci_prob
 def item_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     """Tabulate the items.
 
@@ -51,6 +52,7 @@ def item_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -
     return open_fit(idata, mode).item_table(ci_prob)
 
 
+@noting_ci_prob
 def threshold_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     """Tabulate the thresholds of graded and partial credit items.
 
@@ -68,6 +70,7 @@ def threshold_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int =
     return tabulate_thresholds(ItemFit(idata, mode), ci_prob)
 
 
+@noting_ci_prob
 def person_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0) -> pd.DataFrame:
     """Tabulate the persons.
 
@@ -103,6 +106,7 @@ def person_table(idata: xr.DataTree, *, ci_prob: float = CI_PROB, mode: int = 0)
     return open_fit(idata, mode).person_table(ci_prob)
 
 
+@noting_ci_prob
 def edge_table(idata: xr.DataTree, *, ci_prob: float = 0.95) -> pd.DataFrame:
     """Tabulate the edges of an item network.
 

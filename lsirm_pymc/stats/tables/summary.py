@@ -9,7 +9,7 @@ import xarray as xr
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.inference.diagnosis import Diagnosis, diagnose
 from lsirm_pymc.results.fit import Fit
-from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.intervals import CI_PROB, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.opening import open_fit
 from lsirm_pymc.stats.compare.evidence import Evidence, evidence
@@ -76,6 +76,7 @@ def _heading(fit: Fit) -> list[str]:
     return lines
 
 
+@noting_ci_prob
 def summary(idata: xr.DataTree, *, ci_prob: float = CI_PROB) -> Summary:
     """Summarise a fit: its model, data, scalar parameters, convergence and evidence.
 
