@@ -102,6 +102,7 @@ def test_closeness_of_named_groups(clustered):
     assert (lp.closeness(clustered, "true_cluster")["probability"] > 0.99).all()
     groups = {"scattered": ["A1", "B1", "C1"], "tight": ["A3", "A4", "A5"]}
     assert lp.closeness(clustered, groups).loc["scattered", "probability"] < 0.25
+    assert lp.closeness(clustered, groups["tight"])["probability"].item() > 0.9
     assert lp.closeness(clustered, groups, against="scattered").loc["tight", "difference_upper"] < 0
 
 

@@ -110,7 +110,14 @@ def test_a_table_tells_the_level_of_its_intervals(clustered, tmp_path):
     (note,) = docx.Document(lp.to_word(contrasts, tmp_path / "t.docx")).paragraphs
     assert note.text == "Brackets hold 90% intervals."
     two_levels = pd.concat([items, lp.item_table(clustered)])
-    assert "intervals" not in lp.to_latex(two_levels)
+    copied = items.assign(**estimates((1.0, 0.5, 1.5)).iloc[0])
+    assert "intervals" not in lp.to_latex(two_levels) + lp.to_latex(copied)
+    assert r"97.5\% intervals" in lp.to_latex(lp.paper_table(items))
+
+
+def test_a_verdict_stays_in_a_table_when_it_is_always_no():
+    table = pd.DataFrame({"flagged": [False, False], "clear": pd.array([True, None], "boolean")})
+    assert lp.paper_table(table).to_dict("list") == {"flagged": ["no", "no"], "clear": ["yes", ""]}
 
 
 def test_word_gives_an_interval_room_and_turns_the_page_for_many(tmp_path):

@@ -52,7 +52,7 @@ def _about_moves(groups: pd.DataFrame) -> str:
     probabilities = groups["shift_probability"].dropna()
     clear = (probabilities > CLEAR).sum()
     return (
-        f"Of {len(probabilities)} moves from one wave to the next, {clear or 'none'} "
+        f"Of {len(probabilities)} moves on the map, {clear or 'none'} "
         f"{'is' if clear < 2 else 'are'} clear at {CLEAR:.0%}."
     )
 

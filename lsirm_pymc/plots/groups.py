@@ -44,7 +44,7 @@ def _regions(ax: Axes, rows: pd.DataFrame, color: str, strength: float) -> None:
 
 
 def _path(ax: Axes, rows: pd.DataFrame, color: str, is_few: bool, in_detail: bool) -> None:
-    """Draw arrows from each of a group's waves to the next, dotted if chance may explain them."""
+    """Draw arrows from each of a group's waves to the next; dots if chance may explain the move."""
     points = list(map(tuple, rows[["x", "y"]].to_numpy()))
     are_clear = rows["shift_probability"].iloc[1:] > CLEAR
     for (start, end), is_clear in zip(pairwise(points), are_clear, strict=True):
@@ -52,17 +52,19 @@ def _path(ax: Axes, rows: pd.DataFrame, color: str, is_few: bool, in_detail: boo
         if is_clear:
             arrow["linewidth"] = 1.5 if is_few else 0.6
         else:
-            arrow |= {"arrowstyle": "->", "linestyle": ":", "linewidth": 0.9 if is_few else 0.6}
-            ax.plot([], [], ":", color=GREY, linewidth=0.9, label=" move within chance")
+            arrow |= {"arrowstyle": "-", "linestyle": ":", "linewidth": 0.9 if is_few else 0.6}
+            ax.plot([], [], ":", color=GREY, linewidth=0.9, label=" unclear move on the map")
         ax.annotate("", end, start, arrowprops=arrow, zorder=5)
     if in_detail and is_few and len(points) > 1:
         for wave, point in zip(rows["wave"], points, strict=True):
+            is_left = point[0] < rows["x"].mean()  # names face away from each other
             outline = [withStroke(linewidth=2, foreground="white")]
             ax.annotate(
                 short(wave),
                 point,
-                (4, 4),
+                (-4 if is_left else 4, 4),
                 textcoords="offset points",
+                horizontalalignment="right" if is_left else "left",
                 color=color,
                 fontsize=8,
                 zorder=6,

@@ -14,7 +14,7 @@ from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.plots.labels import short
 from lsirm_pymc.plots.sheet import Sheet, Size
 from lsirm_pymc.plots.style import GREY, MAIN, MARKERS, PALETTE, styled
-from lsirm_pymc.results.intervals import CI_PROB
+from lsirm_pymc.results.intervals import CI_PROB, level_of
 from lsirm_pymc.stats.tables.dif import MODERATE, Dif
 from lsirm_pymc.stats.tables.parameters import item_table, person_table, threshold_table
 from lsirm_pymc.stats.tables.slope_dif import LARGE_RATIO
@@ -223,4 +223,6 @@ def plot_dif(
         label = " flagged" if flagged.any() else None
         ax.scatter(*ring, s=90, facecolors="none", edgecolors="black", linewidths=0.8, label=label)
     sheet.legend()
-    return sheet.finish("Within the grey band, DIF is negligible.", table=table)
+    level = level_of(table, f"{parameter}_lower")
+    note = f"Bars hold {level} of the posterior. Within the grey band, DIF is negligible."
+    return sheet.finish(note, table=table)

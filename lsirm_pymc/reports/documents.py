@@ -71,7 +71,7 @@ def to_latex(
     layout = "l" * text.index.nlevels + "r" * text.shape[1]
     lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", header, r"\midrule", *rows]
     lines.append(r"\bottomrule")
-    if note := text.attrs.get("note"):
+    if note := text.attrs.get("intervals"):
         small = rf"\footnotesize {note.translate(_LATEX)}"
         lines.append(rf"\multicolumn{{{len(layout)}}}{{l}}{{{small}}} \\")
     lines.append(r"\end{tabular}")
@@ -143,7 +143,7 @@ def to_word(
             paragraph.add_run(content).font.size = Pt(9)
             if number >= text.index.nlevels:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-    if note := text.attrs.get("note"):
+    if note := text.attrs.get("intervals"):
         document.add_paragraph().add_run(note).font.size = Pt(9)
     contents = io.BytesIO()
     document.save(contents)

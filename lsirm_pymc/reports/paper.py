@@ -8,6 +8,7 @@ import pandas as pd
 
 from lsirm_pymc.data.marks import labelled
 from lsirm_pymc.errors import listing
+from lsirm_pymc.results.intervals import level_of
 
 MINUS = "\N{MINUS SIGN}"
 _REMARKS = ("reversed", "diag_diff", "diag_elpd")  # columns that only `columns=` brings in
@@ -41,7 +42,7 @@ def _with_interval(columns: pd.DataFrame, digits: int | None) -> list[str]:
 def _as_text(column: pd.Series, digits: int | None) -> list[str]:
     column = column.infer_objects()
     if pd.api.types.is_bool_dtype(column):
-        return ["yes" if value else "" for value in column.fillna(False)]
+        return column.map({True: "yes", False: "no"}).fillna("").tolist()
     if not pd.api.types.is_float_dtype(column):
         return list(map(str, column.astype(object).where(column.notna(), "")))
     if _PROBABILITIES.fullmatch(str(column.name)) and column.dropna().between(0, 1).all():
@@ -81,7 +82,7 @@ def paper_table(
     Returns
     -------
     DataFrame
-        Its ``attrs["note"]`` gives the level of any intervals.
+        Its ``attrs["intervals"]`` gives the level of any intervals.
 
     Examples
     --------
@@ -110,6 +111,9 @@ def paper_table(
             texts[name] = cells
             kept.append(column)
     text = pd.DataFrame(texts, table.index).rename(columns=lambda name: name.replace("_", " "))
-    if "ci_prob" in table.attrs and any(ends[name] for name in texts):
-        text.attrs["note"] = f"Brackets hold {100 * table.attrs['ci_prob']:g}% intervals."
+    levels = {level_of(table, ends[name][0]) for name in texts if ends[name]}
+    if len(levels) == 1 and (level := levels.pop()):
+        text.attrs["intervals"] = f"Brackets hold {level} intervals."
+    elif "intervals" in table.attrs:  # it was text already
+        text.attrs["intervals"] = table.attrs["intervals"]
     return text

@@ -64,7 +64,7 @@ class Mixing:
     def problems(self, rule: Rule = RULES["nuts"]) -> list[str]:
         """Say in which ways the rule fails."""
         found = [
-            f"R-hat of {name} is {value:.3f}, above {rule.rhat}"
+            f"R-hat of {name} is {np.ceil(1000 * value) / 1000:.3f}, above {rule.rhat}"
             for name, value in self.rhat.items()
             if not value <= rule.rhat
         ] + [

@@ -14,7 +14,10 @@ CI_PROB = 0.9
 
 
 def noting_ci_prob[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Make a function keep its `ci_prob` in the ``attrs`` of the tables that it returns."""
+    """Make a function keep its `ci_prob` in the ``attrs`` of the tables that it returns.
+
+    It is kept by column, so that it says nothing of an interval which is copied in later.
+    """
 
     @wraps(function)
     def noting(*arguments: P.args, **options: P.kwargs) -> R:
@@ -23,10 +26,17 @@ def noting_ci_prob[**P, R](function: Callable[P, R]) -> Callable[P, R]:
         call.apply_defaults()
         for part in [result] if isinstance(result, pd.DataFrame) else vars(result).values():
             if isinstance(part, pd.DataFrame):
-                part.attrs["ci_prob"] = float(call.arguments["ci_prob"])
+                ends = part.filter(regex="(lower|%)$").columns
+                part.attrs["ci_prob"] = dict.fromkeys(ends, float(call.arguments["ci_prob"]))
         return result
 
     return noting
+
+
+def level_of(table: pd.DataFrame, lower: str) -> str:
+    """Write the level of the interval whose `lower` end is named; nothing if it is unknown."""
+    level = table.attrs.get("ci_prob", {}).get(lower)
+    return f"{100 * level:g}%" if level else ""
 
 
 def tails(ci_prob: float) -> list[float]:

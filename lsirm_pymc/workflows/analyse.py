@@ -170,6 +170,7 @@ def _comparison(
     """Compare by the first that is reliable: LOO by cell, LOO by person, K-fold by cell."""
 
     def saved(table: pd.DataFrame, ic: str, by: str) -> SavedAnalysis:
+        table = table.assign(dse=table.filter(["dse", "dse_persons"]).max(axis=1))
         rows = table[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index")
         return {"ic": ic, "by": by, "comparison": rows}
 

@@ -143,7 +143,7 @@ def compare(
             How far the model is behind the best, and the standard error of that.
         ``dse_persons``
             For answers by cell, that error with each person's cells taken together. ``dse`` treats
-            them as independent, though they share the person's draws and their Monte Carlo error.
+            them as independent, though all rest on one estimate of the person.
         ``clearly_worse``
             Whether it is behind by over 4 and by over twice the larger error. This is the column
             to judge by: among the models that are not, take the simplest.

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from lsirm_pymc.core.printing import Block, Printed
+from lsirm_pymc.data.options import better_keys
 from lsirm_pymc.inference.evidence.axes import LARGE_SHARE, MOST_AXES, Gain, chosen_ndim, is_settled
 from lsirm_pymc.results.intervals import CI_PROB
 from lsirm_pymc.results.items.fit import ItemFit
@@ -85,7 +86,9 @@ def findings(idata: xr.DataTree) -> Findings:
     table = pd.DataFrame.from_dict(saved.get("comparison", {}), "index").rename_axis("model")
     remarks = saved.get("remarks", [])
     has_map = not found or found.verdict == "needed"
-    if has_map and (about_slopes := slope_structure(ItemFit(idata, slab=True))):
+    fit = ItemFit(idata, slab=True)
+    # A wrong key bends the slopes too, and its remedy is not another model.
+    if has_map and not better_keys(fit.data) and (about_slopes := slope_structure(fit)):
         remarks.insert(0, about_slopes)
     gains = saved.get("axes")
     return Findings(
@@ -93,7 +96,7 @@ def findings(idata: xr.DataTree) -> Findings:
         table if len(table) else None,
         saved.get("ic", "loo"),
         saved.get("by", "cell"),
-        "" if gains is None else _axes_text(gains, ItemFit(idata).form.waves),
+        "" if gains is None else _axes_text(gains, fit.form.waves),
         remarks,
-        trait_correlations(idata) if ItemFit(idata).outcomes else None,
+        trait_correlations(idata) if fit.outcomes else None,
     )

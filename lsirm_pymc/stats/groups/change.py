@@ -11,7 +11,7 @@ import xarray as xr
 from lsirm_pymc.core.aliases import Array
 from lsirm_pymc.core.printing import Block, Printed
 from lsirm_pymc.models.formula.terms import Terms
-from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, noting_ci_prob
+from lsirm_pymc.results.intervals import CI_PROB, affordable, interval, level_of, noting_ci_prob
 from lsirm_pymc.results.items.abilities import mean_penalties
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.results.items.population import PopulationDraws, items_by_trait
@@ -58,7 +58,9 @@ class Change(Printed):
     since: Hashable
 
     def blocks(self) -> Sequence[Block]:
-        blocks: list[Block] = [f"Change since wave {self.since}:", in_brief(self.waves)]
+        level = level_of(self.waves, "change_lower")
+        head = f"Change since wave {self.since}, with {level} intervals:"
+        blocks: list[Block] = [head, in_brief(self.waves)]
         if self.differences is not None:
             blocks += ["Differences between the groups' changes:", in_brief(self.differences)]
         return [*blocks, *self.waves.attrs.get("marks", ())]

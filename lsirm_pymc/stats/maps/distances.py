@@ -191,6 +191,8 @@ def _members(fit: ItemFit, groups: Attribute) -> dict[Hashable, Array]:
     """Give the positions of each group's items."""
     if isinstance(groups, Mapping) and all(map(pd.api.types.is_list_like, groups.values())):
         by_group = cast(Mapping[Hashable, Labels], groups)
+    elif isinstance(groups, list | tuple) and len(groups) < len(fit.data.items):
+        by_group = {"group": groups}
     else:
         labels = fit.column("item", groups).iloc[fit.placed_items]
         by_group = labels.groupby(labels, sort=False, observed=True).groups
@@ -211,8 +213,9 @@ def closeness(
     Parameters
     ----------
     idata : DataTree
-    groups : dict, str or Series
-        Group name to list of items; or a column of `item_info`; or each item's group.
+    groups : dict, list, str or Series
+        Group name to list of items; or one such list; or a column of `item_info`; or each item's
+        group.
     against : optional
         The name of one group. Each other group's inner distances are then set against that group's,
         and not against its own distances to the remaining items.

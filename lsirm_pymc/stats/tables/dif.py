@@ -20,7 +20,7 @@ from lsirm_pymc.inference.fit import fit
 from lsirm_pymc.inference.options import TimedFitOptions
 from lsirm_pymc.models.formula.covariates import relevel
 from lsirm_pymc.models.registry import Factory, item_model
-from lsirm_pymc.results.intervals import interval, noting_ci_prob
+from lsirm_pymc.results.intervals import interval, level_of, noting_ci_prob
 from lsirm_pymc.results.items.fit import ItemFit
 from lsirm_pymc.stats.tables.slope_dif import fit_alone, log_slopes, slope_ratios
 
@@ -60,7 +60,8 @@ class Dif(Printed):
         in_slope = f", and {marks['slope_flagged'].sum()} in slope" if marks.shape[1] > 1 else ""
         return [
             f"DIF against {self.by} {self.reference}: {self.table['flagged'].sum()} of "
-            f"{len(self.table)} flagged{in_slope}.",
+            f"{len(self.table)} flagged{in_slope}. Intervals are "
+            f"{level_of(self.table, 'shift_lower')}.",
             flagged.round(2),
             "Difference in mean theta:",
             self.impact.round(2),
