@@ -109,6 +109,7 @@ def test_a_move_is_dotted_and_may_be_none_only_where_it_is_not_clear(trial):
     assert [arrow.get_linestyle() == ":" for arrow in arrows] == [True, True, False, False]
     assert len(lp.plot_change(trial, paths=False).axes) == 1
     waves = lp.change(trial).waves.dropna(subset="shift")
+    assert waves["shift_lower"].dtype == float
     assert (waves["shift_lower"] > 0).equals(waves["shift_probability"] >= 0.9)
 
 
