@@ -93,7 +93,7 @@ def test_change_is_found_where_it_is_and_is_net_of_the_map(trial):
         found.waves.loc["everyone", "n"].tolist()
         == trial_of(200, 1).data.person_info["wave"].value_counts(sort=False).tolist()
     )
-    assert "Change since wave 1, with 90% intervals" in repr(found)
+    assert "Change since wave 1, with 99% intervals" in repr(found)
 
     other_way = lp.change(trial, since=2, reference=treated).differences.loc[1, "control", treated]
     assert other_way["difference"] == pytest.approx(at_two["difference"])
