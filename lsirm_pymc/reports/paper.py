@@ -112,7 +112,8 @@ def paper_table(
             kept.append(column)
     text = pd.DataFrame(texts, table.index).rename(columns=lambda name: name.replace("_", " "))
     levels = {level_of(table, ends[name][0]) for name in texts if ends[name]}
-    if len(levels) == 1 and (level := levels.pop()):
+    if len(levels) == 1 and "" not in levels:  # all are known, and the same
+        (level,) = levels
         text.attrs["intervals"] = f"Brackets hold {level} intervals."
     elif "intervals" in table.attrs:  # it was text already
         text.attrs["intervals"] = table.attrs["intervals"]

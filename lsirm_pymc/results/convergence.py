@@ -63,6 +63,7 @@ class Mixing:
 
     def problems(self, rule: Rule = RULES["nuts"]) -> list[str]:
         """Say in which ways the rule fails."""
+        # R-hat is rounded up, so that one just past the limit does not read as the limit.
         found = [
             f"R-hat of {name} is {np.ceil(1000 * value) / 1000:.3f}, above {rule.rhat}"
             for name, value in self.rhat.items()

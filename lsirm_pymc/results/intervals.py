@@ -24,7 +24,8 @@ def noting_ci_prob[**P, R](function: Callable[P, R]) -> Callable[P, R]:
         result = function(*arguments, **options)
         call = signature(function).bind(*arguments, **options)
         call.apply_defaults()
-        for part in [result] if isinstance(result, pd.DataFrame) else vars(result).values():
+        parts = [result] if isinstance(result, pd.DataFrame) else vars(result).values()
+        for part in parts:
             if isinstance(part, pd.DataFrame):
                 ends = part.filter(regex="(lower|%)$").columns
                 part.attrs["ci_prob"] = dict.fromkeys(ends, float(call.arguments["ci_prob"]))

@@ -32,6 +32,6 @@ def displacement(shifts: Array, ci_prob: float) -> dict[str, Array]:
     found["shift_upper"] = interval(seen + along, "shift", ci_prob)["shift_upper"]
     of_zero, of_draws = squared_radii(shifts)
     probability = np.mean(of_draws < of_zero, axis=0)
-    leaves_out_zero = probability >= ci_prob
-    found["shift_lower"] *= leaves_out_zero
+    if probability < ci_prob:  # zero lies inside the credible region
+        found["shift_lower"] = np.float64(0)  # type: ignore[assignment]
     return found | {"probability": probability}

@@ -115,9 +115,8 @@ def _averaged(
     rest = np.sort(predictor.eta(item, persons), axis=1)  # so that quantiles come sooner
     # Evenly spaced quantiles of the rest of eta stand for all the persons.
     shares = (np.arange(_PERSONS) + 0.5) / _PERSONS if np.ptp(rest, axis=1).any() else [0.5]
-    eta = (predictor.discrimination(item) * grid)[..., None] + np.quantile(rest, shares, axis=1).T[
-        :, None
-    ]
+    of_trait = predictor.discrimination(item) * grid
+    eta = of_trait[..., None] + np.quantile(rest, shares, axis=1).T[:, None]
     flat = eta.reshape(len(eta), -1)
     if not predictor.design.categorical[item]:
         return predictor.expected(item, flat).reshape(eta.shape).mean(axis=2), None

@@ -43,14 +43,16 @@ def _scores(predictor: Predictor, item: int, persons: Array, grid: Array) -> tup
         overall = variance.mean(axis=2) + mean.var(axis=2)
         deviation = mean - mean.mean(axis=2, keepdims=True)
         return rise**2 / overall, (rise / overall)[..., None] * deviation
-    # P(y >= k) is averaged over the persons before it is taken apart, which spares most work.
+    # P(y >= k) is averaged over the persons before it is taken apart into categories.
     up, down = (
         predictor.at_least(item, flat + step).reshape(*eta.shape, -1) for step in (STEP, -STEP)
     )
     above, below = (of_categories(at_least.mean(axis=2)) for at_least in (up, down))
     overall = (above + below) / 2 + _TINY
     score = slope[..., None] * (above - below) / (2 * STEP) / overall
-    by_person = score[..., :1] + np.einsum("stjk,stk->stj", up + down, np.diff(score) / 2)
+    # A person's mean score is the lowest category's, plus each rise times the chance to reach it.
+    reached = (up + down) / 2
+    by_person = score[..., :1] + np.einsum("stjk,stk->stj", reached, np.diff(score))
     return (overall * score**2).sum(axis=2), by_person
 
 
